@@ -1,0 +1,113 @@
+"""Voxels with their place in the patient."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+if TYPE_CHECKING:
+    import SimpleITK as sitk
+
+Box = tuple[slice, ...]
+"""A block of an array: one slice per axis, each with its start and stop."""
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Where voxels lie, in LPS millimetres, with ITK's conventions.
+
+    Attributes:
+        shape_zyx: The array's shape; arrays are indexed (k, j, i).
+        spacing_mm: Voxel size along i, j and k.
+        origin_mm: The centre of the first voxel.
+        direction: A row-major 3×3 matrix whose columns are the unit vectors of i, j and k. It may be sheared.
+    """
+
+    shape_zyx: tuple[int, ...]
+    spacing_mm: tuple[float, ...] = (1.0, 1.0, 1.0)
+    origin_mm: tuple[float, ...] = (0.0, 0.0, 0.0)
+    direction: tuple[float, ...] = (1.0, 0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0, 1.0)
+
+    @classmethod
+    def from_affine(cls, shape_zyx: tuple[int, ...], affine: np.ndarray) -> Grid:
+        """Make the grid of a 4×4 matrix from (i, j, k, 1) to LPS."""
+        spacing = np.linalg.norm(affine[:3, :3], axis=0)
+        direction = (affine[:3, :3] / spacing).ravel()
+        return cls(tuple(shape_zyx), tuple(spacing.tolist()), tuple(affine[:3, 3].tolist()), tuple(direction.tolist()))
+
+    @property
+    def axes(self) -> np.ndarray:
+        """The direction as a 3×3 matrix."""
+        return np.reshape(self.direction, (3, 3))
+
+    @property
+    def affine(self) -> np.ndarray:
+        """The 4×4 matrix from (i, j, k, 1) to LPS."""
+        affine = np.eye(4)
+        affine[:3, :3] = self.axes * self.spacing_mm
+        affine[:3, 3] = self.origin_mm
+        return affine
+
+    @property
+    def voxel_ml(self) -> float:
+        """The volume of one voxel."""
+        return abs(float(np.linalg.det(self.affine))) / 1000
+
+    def positions_mm(self, indices_zyx: np.ndarray) -> np.ndarray:
+        """Return the LPS positions of array indices of shape (..., 3)."""
+        return np.asarray(indices_zyx)[..., ::-1] @ self.affine[:3, :3].T + self.origin_mm
+
+    def crop(self, box: Box) -> Grid:
+        """Return the grid of `voxels[box]`."""
+        origin = self.positions_mm(np.array([side.start for side in box]))
+        shape = tuple(side.stop - side.start for side in box)
+        return Grid(shape, self.spacing_mm, tuple(origin.tolist()), self.direction)
+
+    def matches(self, other: Grid, tolerance_voxels: float = 0.1) -> bool:
+        """Tell whether every voxel of `other` lies where this grid's does."""
+        if self.shape_zyx != other.shape_zyx:
+            return False
+        corners = np.array(list(np.ndindex(2, 2, 2))) * (np.array(self.shape_zyx) - 1)
+        drift = (other.positions_mm(corners) - self.positions_mm(corners)) @ np.linalg.inv(self.affine[:3, :3]).T
+        return bool(np.abs(drift).max() <= tolerance_voxels)
+
+
+@dataclass(frozen=True, eq=False)
+class Volume:
+    """A scan or a label map.
+
+    Attributes:
+        voxels: One value per voxel, indexed (k, j, i). CT is in Hounsfield units.
+        grid: Where the voxels lie.
+        modality: The DICOM code, such as "CT" or "MR", where the file says.
+        warnings: What the reader repaired or doubts, as sentences without patient identifiers.
+        source: The DICOM series that it was read from, if any.
+    """
+
+    voxels: np.ndarray
+    grid: Grid
+    modality: str | None = None
+    warnings: tuple[str, ...] = ()
+    source: Any = None
+
+    def to_image(self) -> sitk.Image:
+        """Return a copy as a SimpleITK image."""
+        import SimpleITK as sitk
+
+        image = sitk.GetImageFromArray(self.voxels, isVector=False)
+        image.SetSpacing(self.grid.spacing_mm)
+        image.SetOrigin(self.grid.origin_mm)
+        image.SetDirection(self.grid.direction)
+        return image
+
+
+def bounding_box(mask: np.ndarray) -> Box | None:
+    """Return the smallest block that holds every non-zero voxel of a 3D array, or None if there is none."""
+    slices = np.flatnonzero(mask.any(axis=(1, 2)))
+    if not slices.size:
+        return None
+    shadow = mask[slices[0] : slices[-1] + 1].any(axis=0)
+    found = (slices, np.flatnonzero(shadow.any(axis=1)), np.flatnonzero(shadow.any(axis=0)))
+    return tuple(slice(int(indices[0]), int(indices[-1]) + 1) for indices in found)
