@@ -1,3 +1,39 @@
-"""The segmentation engine and its shipped models."""
+"""Outlines organs on CT and MRI, and measures them.
+
+    import medseg_attention as medseg
+
+    image = medseg.read("scan.nii.gz")
+    labels = medseg.segment("liver", image)
+    print(medseg.measure("liver", image, labels).values)
+"""
+
+from typing import TYPE_CHECKING
+
+from .errors import Cancelled, MedSegError, ScanWarning
+
+if TYPE_CHECKING:
+    from .api import analyse, measure, read, segment, write
+    from .model import load_model, shipped_names
 
 __version__ = "0.1.0"
+__all__ = [
+    "Cancelled",
+    "MedSegError",
+    "ScanWarning",
+    "analyse",
+    "load_model",
+    "measure",
+    "read",
+    "segment",
+    "shipped_names",
+    "write",
+]
+
+
+def __getattr__(name: str) -> object:
+    """Import on first use, so that the command and Slicer start without the imaging libraries."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from importlib import import_module
+
+    return getattr(import_module(".model" if name in ("load_model", "shipped_names") else ".api", __name__), name)

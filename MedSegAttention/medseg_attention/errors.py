@@ -1,5 +1,7 @@
 """The failures that users are meant to read."""
 
+import re
+
 
 class MedSegError(Exception):
     """A failure whose message is one sentence with the cause and the remedy."""
@@ -10,3 +12,30 @@ class Cancelled(MedSegError):
 
     def __init__(self, message: str = "The work was cancelled.") -> None:
         super().__init__(message)
+
+
+class ScanWarning(UserWarning):
+    """Something about a scan or its result that the user should check."""
+
+
+def quoted(name: object) -> str:
+    """Mark a file name or other text that may identify a patient, so that `without_names` can remove it."""
+    text = str(name).encode("utf-8", "replace").decode()
+    return "“" + re.sub(r"[“”\x00-\x1f]", "'", text) + "”"
+
+
+def without_names(message: str) -> str:
+    """Return a message that is fit for a report: without what `quoted` marked."""
+    return re.sub("“[^”]*”", "(name withheld)", message)
+
+
+def explain(error: BaseException) -> str:
+    """Return one sentence on any failure."""
+    if isinstance(error, MedSegError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return "The computer ran out of memory: close other programs, or crop the scan."
+    if isinstance(error, OSError) and error.strerror:
+        where = f" for {quoted(error.filename2 or error.filename)}" if error.filename else ""
+        return f"{error.strerror}{where}: check the path, its permissions and the free disk space."
+    return f"Unexpected {type(error).__name__} {quoted(error)}: set MEDSEG_DEBUG=1 for the details, and report it."

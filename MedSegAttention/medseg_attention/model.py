@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -69,6 +70,7 @@ class Structure:
         lesions: Its components are separate findings, and finding none is no proof that there are none.
         plausible_ml: Volumes outside this range are flagged.
         whole: A scan should hold all of it, so touching the scan's edge is flagged.
+        side: Where in the body it lies; finding it elsewhere suggests that the file's orientation is wrong.
     """
 
     key: str
@@ -76,6 +78,7 @@ class Structure:
     lesions: bool = False
     plausible_ml: tuple[float, float] | None = None
     whole: bool = False
+    side: Literal["right", "left", "front", "back"] | None = None
 
 
 @dataclass(frozen=True)
@@ -135,6 +138,10 @@ class Model:
             raise ValueError("the labels must have different values from 1 to 254")
         if not all(structure.values and set(structure.values) <= set(values) for structure in self.structures):
             raise ValueError("a structure names a label value that does not exist")
+        if not all(re.fullmatch(r"\w+", entry.key) for entry in (*self.labels, *self.structures)):
+            raise ValueError("keys may hold only letters, digits and _")
+        if not all(0 <= part <= 255 for label in self.labels for part in label.colour):
+            raise ValueError("colours must be from 0 to 255")
         if not self.stages or self.stages[-1].locator:
             raise ValueError("the last stage must outline something")
         if self.stages[0].region:
@@ -142,6 +149,21 @@ class Model:
         for stage in self.stages:
             if not set(stage.outputs) <= {structure.key for structure in self.structures}:
                 raise ValueError(f"stage {stage.name} outputs a structure that does not exist")
+
+    @property
+    def outlined(self) -> list[str]:
+        """The structures that its stages give probabilities for."""
+        return list(dict.fromkeys(key for stage in self.stages if not stage.locator for key in stage.outputs))
+
+    @property
+    def slicewise(self) -> bool:
+        """Whether it outlines each acquired slice alone, so that separate stacks need no common grid."""
+        return all(stage.dimensions == 2 and stage.slices_in == 1 and not stage.spacing_mm[0] for stage in self.stages)
+
+    def name_of(self, structure: Structure) -> str:
+        """Return what to call a structure in a sentence."""
+        names = {label.key: label.name for label in self.labels}
+        return names.get(structure.key, structure.key.replace("_", " ")).lower()
 
     def structure(self, key: str) -> Structure:
         """Return the structure with this key."""
@@ -156,6 +178,21 @@ class Model:
         table = {"format_version": FORMAT_VERSION, **asdict(self)}
         del table["folder"]
         write_text(self.folder / "model.json", json.dumps(table, indent=1, ensure_ascii=False) + "\n")
+
+
+_SYNONYMS = {
+    "tumour": ("tumor", "tumors", "tumours", "liver_tumor", "liver_tumour", "livertumor", "liver_lesion"),
+    "artery": ("arteries",),
+    "prostate": ("prostate_gland", "whole_gland"),
+}
+
+
+def key_of(name: str) -> str:
+    """Return the key for a name as people write it: "Left Multifidus" is multifidus_left, "Liver tumor 2" is tumour."""
+    words = re.findall(r"[^\W_]+", name.casefold())
+    key = "_".join(sorted(words, key=lambda word: word in ("left", "right")))
+    unnumbered = key.rstrip("_0123456789")
+    return next((known for known, others in _SYNONYMS.items() if unnumbered in (known, *others)), key)
 
 
 def shipped_names() -> list[str]:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -51,13 +52,38 @@ class Grid:
         return affine
 
     @property
+    def skew(self) -> float:
+        """The largest cosine between two axes: 0 unless the grid is sheared."""
+        return float(np.abs(self.axes.T @ self.axes - np.eye(3)).max())
+
+    def squared(self) -> Grid:
+        """Return the nearest grid whose axes are at right angles."""
+        left, _, right = np.linalg.svd(self.axes)
+        return replace(self, direction=tuple((left @ right).ravel().tolist()))
+
+    @property
     def voxel_ml(self) -> float:
         """The volume of one voxel."""
         return abs(float(np.linalg.det(self.affine))) / 1000
 
+    @property
+    def corners_mm(self) -> np.ndarray:
+        """The centres of the eight corner voxels."""
+        return self.positions_mm(np.array(list(np.ndindex(2, 2, 2))) * (np.array(self.shape_zyx) - 1))
+
     def positions_mm(self, indices_zyx: np.ndarray) -> np.ndarray:
         """Return the LPS positions of array indices of shape (..., 3)."""
         return np.asarray(indices_zyx)[..., ::-1] @ self.affine[:3, :3].T + self.origin_mm
+
+    def indices_zyx(self, positions_mm: np.ndarray) -> np.ndarray:
+        """Return the fractional array indices of LPS positions of shape (..., 3)."""
+        return ((np.asarray(positions_mm) - self.origin_mm) @ np.linalg.inv(self.affine[:3, :3]).T)[..., ::-1]
+
+    def box_round(self, other: Grid) -> Box:
+        """Return the block of this grid that holds what it shares with another; it may be empty."""
+        corners = self.indices_zyx(other.corners_mm).round(3)
+        low, high = (np.clip(edge, 0, self.shape_zyx) for edge in (np.floor(corners.min(0)), np.ceil(corners.max(0)) + 1))
+        return tuple(slice(int(start), int(stop)) for start, stop in zip(low, high, strict=True))
 
     def crop(self, box: Box) -> Grid:
         """Return the grid of `voxels[box]`."""
@@ -69,8 +95,7 @@ class Grid:
         """Tell whether every voxel of `other` lies where this grid's does."""
         if self.shape_zyx != other.shape_zyx:
             return False
-        corners = np.array(list(np.ndindex(2, 2, 2))) * (np.array(self.shape_zyx) - 1)
-        drift = (other.positions_mm(corners) - self.positions_mm(corners)) @ np.linalg.inv(self.affine[:3, :3]).T
+        drift = self.indices_zyx(other.corners_mm) - self.indices_zyx(self.corners_mm)
         return bool(np.abs(drift).max() <= tolerance_voxels)
 
 
@@ -82,7 +107,7 @@ class Volume:
         voxels: One value per voxel, indexed (k, j, i). CT is in Hounsfield units.
         grid: Where the voxels lie.
         modality: The DICOM code, such as "CT" or "MR", where the file says.
-        warnings: What the reader repaired or doubts, as sentences without patient identifiers.
+        warnings: What the reader repaired or doubts, as sentences.
         source: The DICOM series that it was read from, if any.
     """
 
@@ -91,6 +116,11 @@ class Volume:
     modality: str | None = None
     warnings: tuple[str, ...] = ()
     source: Any = None
+
+    @property
+    def files(self) -> set[Path]:
+        """The DICOM files that it was read from."""
+        return {frame.source.path for frame in self.source.frames} if self.source else set()
 
     def to_image(self) -> sitk.Image:
         """Return a copy as a SimpleITK image."""

@@ -1,11 +1,12 @@
 """One labelled scan, whatever layout it came from."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
+from medseg_attention.errors import MedSegError
 from medseg_attention.model import Model
 from medseg_attention.volume import Volume
 
@@ -24,6 +25,7 @@ class Case:
         modality: "CT" or "MR", where the data set says.
         files: What it is read from, so that a cache notices changes.
         read: Returns the scan and its masks, or raises `MedSegError` with the fault.
+        note: What users should know about how it was understood.
     """
 
     name: str
@@ -32,6 +34,34 @@ class Case:
     modality: str | None
     files: tuple[Path, ...]
     read: Callable[[], tuple[Volume, Masks]]
+    note: str = ""
+
+
+class LazyMasks(Mapping[str, np.ndarray]):
+    """Masks that are made only when asked for, since a data set may label far more than a model needs."""
+
+    def __init__(self, keys: Iterable[str], make: Callable[[str], np.ndarray]) -> None:
+        self._keys, self._make = tuple(keys), make
+
+    def __getitem__(self, key: str) -> np.ndarray:
+        if key not in self._keys:
+            raise KeyError(key)
+        return self._make(key)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._keys)
+
+    def __len__(self) -> int:
+        return len(self._keys)
+
+
+def faulty(name: str, structures: tuple[str, ...], fault: str) -> Case:
+    """Return a case that reports its fault when it is read, so that all faults can be listed together."""
+
+    def read() -> tuple[Volume, Masks]:
+        raise MedSegError(fault)
+
+    return Case(name, name, structures, None, (), read)
 
 
 def sources(model: Model, structure: str, labelled: tuple[str, ...]) -> list[str]:

@@ -1,0 +1,79 @@
+"""One scan of a batch, here or on a cluster."""
+
+import base64
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..errors import Cancelled, MedSegError, explain
+from ..measurements.options import Options
+from ..model import Model
+from ..outputs import Outputs
+from ..progress import Progress, silent
+from ..reports import as_record
+from ..reports.pictures import encoded, overlay
+from ..volume import Volume
+from ..workflow import process
+from .discovery import Job
+from .ledger import Record
+
+Task = tuple[Job, Path]
+"""A scan, and where its segmentation goes."""
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The choices that change a batch's results."""
+
+    format: str = "nii.gz"
+    fat_method: str = "mixture"
+    fat_threshold: float | None = None
+
+    @property
+    def options(self) -> Options:
+        """The options for measuring."""
+        return Options(fat_method=self.fat_method, fat_threshold=self.fat_threshold)
+
+
+def outline_one(model: Model, read: Callable[[], Volume], target: Path, settings: Settings, progress: Progress = silent) -> Record:
+    """Outline, measure and write one scan. Whatever goes wrong becomes the record's error."""
+    try:
+        volume, outputs = read(), Outputs(target)
+        outputs.check(model, [volume], [])
+        (result,) = process(model, [volume], settings.options, progress)
+        picture = encoded(overlay(model, result.scan, result.labels, result.measurements.fat, size=240, views=1))
+        outputs.write(model, [result], result.measurements)
+    except Cancelled:
+        raise
+    except Exception as error:
+        return {"error": explain(error)}
+    score = result.segmentation.uncertainty_score if result.segmentation else None
+    return as_record(model, result.measurements) | {"error": "", "uncertainty": score, "picture": base64.b64encode(picture).decode()}
+
+
+def run_here(model: Model, tasks: list[Task], settings: Settings, progress: Callable[[], None]) -> Iterator[tuple[Job, Record]]:
+    """Work through the scans in order, reading the next while one is outlined."""
+    with ThreadPoolExecutor(1) as reader:
+        ahead = [reader.submit(job.read) for job, _ in tasks[:1]]
+        for index, (job, target) in enumerate(tasks):
+            ahead += [reader.submit(following.read) for following, _ in tasks[index + 1 : index + 2]]
+            yield job, outline_one(model, ahead.pop(0).result, target, settings, lambda fraction, step: progress())
+
+
+def run_on_cluster(model: Model, tasks: list[Task], settings: Settings, address: str) -> Iterator[tuple[Job, Record]]:
+    """Spread the scans over a Dask cluster whose workers have this package and see the same paths."""
+    try:
+        from distributed import Client, as_completed
+    except ImportError as error:
+        raise MedSegError("A cluster needs Dask: install this package's 'cluster' extra.") from error
+    try:
+        client = Client(address, timeout=15)
+    except (OSError, ValueError) as error:
+        raise MedSegError(f"No Dask scheduler answers at {address}: start one, or leave out --scheduler.") from error
+    with client:
+        # A task's key must not hold a path: the scheduler shows and logs it.
+        futures = {client.submit(outline_one, model, job.read, target.resolve(), settings, pure=False): job for job, target in tasks}
+        for future in as_completed(futures):
+            error = future.exception()
+            yield futures.pop(future), {"error": explain(error)} if error else future.result()

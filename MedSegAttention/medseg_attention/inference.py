@@ -1,0 +1,138 @@
+"""Running a stage's network over its whole input."""
+
+import functools
+import os
+from collections.abc import Callable
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .errors import MedSegError
+from .progress import Progress, silent
+from .stage import Stage
+
+Scores = Callable[[np.ndarray], np.ndarray]
+"""A network: from a batch (n, channel, *space) to its logits."""
+
+_GPU_PROVIDERS = ("CUDAExecutionProvider", "ROCMExecutionProvider", "DmlExecutionProvider")
+_BATCH_VOXELS = 1 << 16  # Small batches keep a layer's result in the processor's cache.
+_OVERLAP = 0.25
+
+
+class OnnxNetwork:
+    """A stage's weights in ONNX Runtime, on a GPU if the installed runtime offers one and it has the memory."""
+
+    def __init__(self, file: Path) -> None:
+        self._file = file
+        self._session = self._open(gpu=True)
+
+    def _open(self, *, gpu: bool) -> Any:
+        try:
+            import onnxruntime
+        except ImportError as error:
+            raise MedSegError(f"onnxruntime does not load ({error}): install it again with pip.") from error
+        onnxruntime.disable_telemetry_events()
+        options = onnxruntime.SessionOptions()
+        options.log_severity_level = 4
+        if hasattr(os, "sched_getaffinity") and len(cores := os.sched_getaffinity(0)) < (os.cpu_count() or 0):
+            options.intra_op_num_threads = len(cores)  # The runtime would count cores that a scheduler withholds.
+        options.add_session_config_entry("session.set_denormal_as_zero", "1")
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        providers = [name for name in _GPU_PROVIDERS if gpu and name in onnxruntime.get_available_providers()]
+        try:
+            return onnxruntime.InferenceSession(self._file.read_bytes(), options, [*providers, "CPUExecutionProvider"])
+        except Exception as error:  # The runtime's errors share no narrower base class.
+            raise self._damaged() from error
+
+    def _damaged(self) -> MedSegError:
+        return MedSegError(f"The weights in {self._file} are damaged or do not fit model.json: copy or export them again.")
+
+    def __call__(self, batch: np.ndarray) -> np.ndarray:
+        try:
+            logits = self._session.run(None, {"image": batch})[0]
+        except Exception as error:
+            if len(self._session.get_providers()) == 1:
+                raise self._damaged() from error
+            self._session = self._open(gpu=False)
+            return self(batch)
+        if not np.isfinite(logits).all():
+            raise self._damaged()
+        return logits
+
+
+@functools.lru_cache(maxsize=12)
+def _cached(file: Path, modified_ns: int, size: int) -> OnnxNetwork:
+    return OnnxNetwork(file)
+
+
+def open_network(file: Path) -> OnnxNetwork:
+    """Return the network in a file, loading it only once for as long as the file stays the same."""
+    status = file.stat()
+    return _cached(file, status.st_mtime_ns, status.st_size)
+
+
+def predict(network: Scores, stage: Stage, image: np.ndarray, progress: Progress = silent) -> np.ndarray:
+    """Return the probability of each of a stage's structures, (structure, z, y, x), for its prepared input."""
+    flat = stage.dimensions == 2
+    depth = stage.field[0]
+    multiples = (depth if flat else stage.multiple, stage.multiple, stage.multiple)
+    shape = [max(-(-size // step) * step, least) for size, step, least in zip(image.shape, multiples, stage.field, strict=True)]
+    before = [(new - old) // 2 for new, old in zip(shape, image.shape, strict=True)]
+    padding = [(lead, new - old - lead) for lead, new, old in zip(before, shape, image.shape, strict=True)]
+    padding[0] = (padding[0][0] + stage.context, padding[0][1] + stage.context)
+    padded = np.pad(image, padding, mode="edge")
+
+    windows = [_windows(size, limit, stage.multiple) for size, limit in zip(shape, stage.max_field, strict=True)]
+    if flat:
+        area = len(windows[1][0][1]) * len(windows[2][0][1])
+        run = depth * max(_BATCH_VOXELS // area, 1)
+        windows[0] = [(slice(z, min(z + run, shape[0])), np.ones(1, np.float32)) for z in range(0, shape[0], run)]
+    result = np.zeros((len(stage.outputs), *shape), np.float32)
+    tiles = list(product(*windows))
+    for done, ((z, z_share), (y, y_share), (x, x_share)) in enumerate(tiles):
+        progress(done / len(tiles), stage.name)
+        block = padded[z.start : z.stop + 2 * stage.context, y, x]
+        probabilities = _probabilities(network, stage, block)
+        if stage.mirror:
+            probabilities += _probabilities(network, stage, block[..., ::-1])[stage.mirrored_classes, ..., ::-1]
+            probabilities /= 2
+        result[:, z, y, x] += probabilities[1:] * (z_share[:, None, None] * (y_share[:, None] * x_share))
+    return result[(slice(None), *(slice(lead, lead + size) for lead, size in zip(before, image.shape, strict=True)))]
+
+
+def as_batch(stage: Stage, block: np.ndarray) -> np.ndarray:
+    """Arrange a block of slices, with its context, as the network takes it."""
+    if stage.dimensions == 3:
+        return np.ascontiguousarray(block[None, None])
+    starts = range(0, len(block) - 2 * stage.context, stage.field[0])
+    return np.stack([block[start : start + stage.slices_in] for start in starts])
+
+
+def _probabilities(network: Scores, stage: Stage, block: np.ndarray) -> np.ndarray:
+    logits = network(as_batch(stage, block))
+    count = len(stage.outputs) + 1
+    if logits.shape[1] != count * (stage.field[0] if stage.dimensions == 2 else 1):
+        raise MedSegError(f"The weights of stage {stage.name} do not fit model.json: copy or export the model again.")
+    logits = logits.reshape(len(logits), count, -1, *block.shape[1:]).swapaxes(0, 1).reshape(count, -1, *block.shape[1:])
+    logits -= logits.max(axis=0)
+    np.exp(logits, out=logits)
+    logits /= logits.sum(axis=0)
+    return logits
+
+
+def _windows(size: int, limit: int, multiple: int) -> list[tuple[slice, np.ndarray]]:
+    """Cover an axis with the fewest overlapping windows; their shares add up to one everywhere."""
+    limit = max(limit // multiple, 1) * multiple
+    if size <= limit:
+        return [(slice(0, size), np.ones(size, np.float32))]
+    overlap = min(int(limit * _OVERLAP), 32)
+    count = -(-(size - overlap) // (limit - overlap))
+    length = min(-(-(size + (count - 1) * overlap) // (count * multiple)) * multiple, limit)
+    sides = [slice(start, start + length) for start in np.linspace(0, size - length, count).round().astype(int)]
+    bump = np.minimum(np.arange(1, length + 1), np.arange(length, 0, -1)).astype(np.float32) ** 2
+    total = np.zeros(size, np.float32)
+    for side in sides:
+        total[side] += bump
+    return [(side, bump / total[side]) for side in sides]

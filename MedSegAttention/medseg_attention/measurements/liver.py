@@ -1,0 +1,68 @@
+"""The liver and its lesions."""
+
+import numpy as np
+
+from ..checks import is_clipped
+from ..model import Model
+from ..outline import Outline
+from ..postprocessing import components
+from ..volume import Volume, bounding_box
+from .geometry import in_plane, longest_chord
+from .options import Options
+from .results import POSITION, Cell, Measurements, number, position
+from .volumes import size
+
+NEEDS = ("liver", "tumour")
+_METHODS = (
+    "The liver's volume includes its tumours; its mean HU leaves them out.",
+    "Tumour burden is the tumours' share of the liver with its tumours.",
+    "A lesion is a group of touching voxels; its diameter is the longest within one axial slice, as in RECIST 1.1.",
+    "Veins, bile ducts and Couinaud segments are not outlined.",
+)
+
+
+def measure(model: Model, scan: Volume, outline: Outline, options: Options) -> Measurements:
+    """Measure the liver with and without tumour, and each lesion, largest first."""
+    liver, tumour = (outline.mask(model.structure(key).values) for key in NEEDS)
+    parenchyma, intensities = liver & ~tumour, outline.cut(scan.voxels)
+    lesions = _lesions(tumour, intensities, outline)
+    values = size("liver", liver, outline) | size("liver_without_tumour", parenchyma, outline)
+    values["liver_mean_hu"] = number(intensities[parenchyma].mean(dtype=float)) if parenchyma.any() else None
+    values |= size("outlined_tumour", tumour, outline)
+    values["tumour_burden_percent"] = number(100 * np.count_nonzero(tumour) / np.count_nonzero(liver)) if liver.any() else None
+    values["outlined_lesions"] = len(lesions)
+    values["largest_lesion_diameter_mm"] = max((float(row["diameter_mm"] or 0) for row in lesions), default=None)
+    clipped = "The CT is clipped to a window, so its mean HU values are biased."
+    return Measurements(values, {"lesions": lesions}, _METHODS, (clipped,) * is_clipped(scan))
+
+
+def _lesions(tumour: np.ndarray, intensities: np.ndarray, outline: Outline) -> list[dict[str, Cell]]:
+    box = bounding_box(tumour)
+    if box is None:
+        return []
+    numbered = components(np.ascontiguousarray(tumour[box]), corners=True)[0]
+    flat = np.flatnonzero(tumour[box])
+    numbers = numbered.ravel()[flat]
+    voxels = np.stack(np.unravel_index(flat[np.argsort(numbers, kind="stable")], numbered.shape), axis=1)
+    lesions = np.split(voxels + [side.start for side in box], np.cumsum(np.bincount(numbers)[1:-1]))
+    lesions.sort(key=len, reverse=True)
+    return [{"lesion": rank} | _lesion(lesion, intensities, outline) for rank, lesion in enumerate(lesions, 1)]
+
+
+def _lesion(voxels: np.ndarray, intensities: np.ndarray, outline: Outline) -> dict[str, Cell]:
+    corner = voxels.min(axis=0)
+    mask = np.zeros(np.ptp(voxels, axis=0) + 1, bool)
+    mask[tuple((voxels - corner).T)] = True
+    chords = [longest_chord(plane, in_plane(outline.grid)) for plane in mask]
+    widest = max(range(len(mask)), key=lambda index: (round(chords[index][0], 3), np.count_nonzero(mask[index])))
+    ends = outline.grid.positions_mm(np.insert(chords[widest][1], 0, widest, axis=1) + corner)
+    row: dict[str, Cell] = {
+        "volume_ml": number(len(voxels) * outline.grid.voxel_ml),
+        "diameter_mm": number(chords[widest][0]),
+        "mean_hu": number(intensities[tuple(voxels.T)].mean(dtype=float)),
+        "slice": outline.slice_number(corner[0] + widest),
+    }
+    row |= position(outline.grid.positions_mm(voxels.mean(axis=0)))
+    for name, end in zip(("diameter_from", "diameter_to"), ends, strict=True):
+        row |= {key.replace("position", name): position(end)[key] for key in POSITION}
+    return row

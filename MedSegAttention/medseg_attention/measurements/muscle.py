@@ -1,0 +1,135 @@
+"""Area, fat and asymmetry of paired muscles, slice by slice."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..checks import thinned
+from ..errors import MedSegError
+from ..model import Model
+from ..outline import Outline
+from ..resampling import regrid
+from ..volume import Volume
+from .fat import find_threshold
+from .geometry import pixel_mm2
+from .options import Options
+from .results import Cell, Measurements, number, position
+
+_BEHIND_MM = (2.0, 10.0)
+_METHODS = (
+    "Areas count the outlined pixels of each acquired slice. Each muscle is outlined whole, with the fat inside it.",
+    "Asymmetry is (larger - smaller) / larger of the two sides' areas. Left and right are the patient's.",
+)
+_FAT_METHODS = {
+    "mixture": "halfway between the darkest and brightest of three Gaussians fitted to the muscles",
+    "otsu": "Otsu's threshold for the muscles",
+    "manual": "as given",
+}
+_NOT_BRIGHT = (
+    "Fat is not brighter than muscle in this scan, as in a water or fat-suppressed image, so no fat is reported: "
+    "use a T1 or T2 image without fat suppression, or a Dixon pair."
+)
+
+
+def measure(model: Model, scan: Volume, outline: Outline, options: Options) -> Measurements:
+    """Measure each muscle in each slice."""
+    inside = outline.voxels > 0
+    values: dict[str, Cell] = {"fat_method": None, "fat_threshold": None}
+    methods, notes, shares = list(_METHODS), [], None
+    if inside.any() and options.dixon:
+        shares, values["fat_method"] = _dixon_shares(options.dixon, outline), "dixon"
+        methods.append("The Dixon fat fraction is the mean of fat / (fat + water); lean area is the rest of the area.")
+        if np.median(shares[inside]) > 0.6:
+            notes.append("The muscles come out as mostly fat: check that the water and fat images are not swapped.")
+    elif inside.any():
+        intensities, floor = outline.cut(scan.voxels), float(np.percentile(thinned(scan), 0.5))
+        # Magnitude images start at zero; only one that was shifted below zero has its air elsewhere.
+        threshold = find_threshold(intensities[inside], _behind(scan, outline), min(floor, 0), options)
+        if threshold.value is None:
+            notes.append(_NOT_BRIGHT)
+        else:
+            shares = intensities > threshold.value
+            values = {"fat_method": threshold.method, "fat_threshold": number(threshold.value)}
+            methods.append(
+                f"Fat is found from intensity: pixels above a threshold ({_FAT_METHODS[threshold.method]}). "
+                "Lean area is the rest."
+            )
+    rows = _rows(model, outline, shares, options)
+    fat = None
+    if shares is not None:
+        fat = np.zeros(scan.grid.shape_zyx, np.uint8)
+        outline.cut(fat)[:] = inside & (shares > 0.5)
+    if outline.touches_edge(inside, axes=(1, 2)):
+        notes.append("A muscle is cut off by the edge of the scan, so its area is too small.")
+    return summarised(model, Measurements(values, {"slices": rows}, tuple(methods), tuple(notes), fat))
+
+
+def summarised(model: Model, measurements: Measurements) -> Measurements:
+    """Add each muscle's means over the rows. There is no volume, since slices may have gaps between them."""
+    values, rows = dict(measurements.values), measurements.tables["slices"]
+    column = _fat_column(values["fat_method"] == "dixon")
+    for label in model.labels:
+        own = [row for row in rows if (row["muscle"], row["side"]) == _muscle_and_side(label.key)]
+        areas, fractions = (np.array([row.get(key) for row in own], float) for key in ("area_mm2", column))
+        known = np.isfinite(fractions)
+        values[f"{label.key}_mean_area_mm2"] = number(areas.mean()) if own else None
+        values[f"{label.key}_{column}"] = number(np.average(fractions[known], weights=areas[known])) if known.any() else None
+    return replace(measurements, values=values)
+
+
+def _fat_column(dixon: bool) -> str:
+    return "dixon_fat_fraction_percent" if dixon else "fat_fraction_percent"
+
+
+def _muscle_and_side(key: str) -> tuple[str, str]:
+    muscle, _, side = key.rpartition("_")
+    return (muscle, side) if side in ("left", "right") else (key, "")
+
+
+def _rows(model: Model, outline: Outline, shares: np.ndarray | None, options: Options) -> list[dict[str, Cell]]:
+    rows: list[dict[str, Cell]] = []
+    pixel, values = pixel_mm2(outline.grid), {label.key: label.value for label in model.labels}
+    for index in sorted(range(len(outline.voxels)), key=outline.slice_number):
+        plane, slice_number = outline.voxels[index], outline.slice_number(index)
+        counts = np.bincount(plane.ravel(), minlength=256)
+        for label in (label for label in model.labels if counts[label.value]):
+            muscle, side = _muscle_and_side(label.key)
+            mask, area = plane == label.value, counts[label.value] * pixel
+            pair = sorted(counts[values.get(f"{muscle}_{other}", 255)] for other in ("left", "right"))
+            fraction = None if shares is None else shares[index][mask].mean()
+            row: dict[str, Cell] = {
+                "slice": slice_number,
+                "level": options.levels.get(slice_number, ""),
+                "muscle": muscle,
+                "side": side,
+                "area_mm2": number(area),
+                "lean_area_mm2": None if fraction is None else number(area * (1 - fraction)),
+                _fat_column(bool(options.dixon)): None if fraction is None else number(100 * fraction),
+                "asymmetry_percent": number(100 * (1 - pair[0] / pair[1])) if pair[0] else None,
+            }
+            rows.append(row | position(outline.grid.positions_mm(np.array([index, *np.argwhere(mask).mean(axis=0)]))))
+    return rows
+
+
+def _behind(scan: Volume, outline: Outline) -> np.ndarray:
+    """Return the voxels in a band behind the muscles."""
+    inside = outline.voxels > 0
+    slices, columns = np.nonzero(inside.any(axis=1))
+    last = outline.box[1].stop - 1 - inside[:, ::-1].argmax(axis=1)[slices, columns]
+    near, far = (max(round(distance / outline.grid.spacing_mm[1]), 1) for distance in _BEHIND_MM)
+    rows = last[:, None] + np.arange(near, far + 1)
+    voxels, within = outline.orientation.view(scan.voxels)[outline.box[0], :, outline.box[2]], rows < outline.scan_shape[1]
+    return voxels[slices[:, None], np.where(within, rows, 0), columns[:, None]][within]
+
+
+def _dixon_shares(pair: tuple[Volume, Volume], outline: Outline) -> np.ndarray:
+    planes = []
+    for volume in pair:
+        floats = Volume(np.nan_to_num(volume.voxels.astype(np.float32)), volume.grid)
+        planes.append(regrid(floats, outline.grid, outside=np.nan))
+        if np.isnan(planes[-1][outline.voxels > 0]).any():
+            raise MedSegError("The Dixon images do not cover the outlined muscles: give the pair from the same examination.")
+    water, fat = (np.nan_to_num(plane).clip(0) for plane in planes)
+    if np.array_equal(water, fat):
+        raise MedSegError("The two Dixon images are the same: give the water image, then the fat image.")
+    return fat / np.maximum(water + fat, 1e-9)

@@ -1,0 +1,52 @@
+"""The prostate's size, as PI-RADS 2.1 defines it."""
+
+import numpy as np
+
+from ..model import Model
+from ..outline import Outline
+from ..resampling import regrid
+from ..volume import Grid, Volume
+from .geometry import faces
+from .options import Options
+from .results import Cell, Measurements, number
+from .volumes import size
+
+NEEDS = ("prostate",)
+_ELLIPSOID = 0.52
+_FINE_MM = 0.25
+_METHODS = (
+    "The volume counts the outlined voxels.",
+    "Width is the outline's extent from left to right; AP diameter and length are its extents on the sagittal plane "
+    "through its centre, along the patient's axes.",
+    "The ellipsoid volume, 0.52 × width × AP × length, is derived from the outline, not from callipers.",
+    "PSA density is the given PSA over the outlined volume.",
+)
+
+
+def measure(model: Model, scan: Volume, outline: Outline, options: Options) -> Measurements:
+    """Measure the volume, three diameters, ellipsoid volume and PSA density."""
+    mask = outline.mask(model.structure("prostate").values)
+    volume_ml = np.count_nonzero(mask) * outline.grid.voxel_ml if outline.scan_shape[0] > 1 else 0
+    sizes: list[Cell] = [None] * 4
+    if volume_ml:
+        diameters = _diameters(mask, outline.grid)
+        sizes = [number(value) for value in (*diameters, _ELLIPSOID * np.prod(diameters) / 1000)]
+    values = size("prostate", mask, outline)
+    values |= zip(("width_mm", "ap_diameter_mm", "length_mm", "ellipsoid_volume_ml"), sizes, strict=True)
+    if options.psa_ng_ml is not None:
+        values["psa_ng_ml"] = options.psa_ng_ml
+        values["psa_density_ng_ml_per_ml"] = number(options.psa_ng_ml / volume_ml) if volume_ml else None
+    return Measurements(values, methods=_METHODS)
+
+
+def _diameters(mask: np.ndarray, grid: Grid) -> tuple[float, float, float]:
+    surface = grid.positions_mm(faces(mask))
+    low, extent = surface.min(axis=0) - 1, np.ptp(surface, axis=0)
+    rows, columns = ((extent[:0:-1] + 2) / _FINE_MM).astype(int).tolist()
+    sagittal = Grid((rows, columns, 1), (1.0, _FINE_MM, _FINE_MM), (grid.positions_mm(np.argwhere(mask).mean(axis=0))[0], *low[1:]))
+    padded = Volume(np.pad(mask, 1).astype(np.float32), grid.crop(tuple(slice(-1, side + 1) for side in mask.shape)))
+    section = np.argwhere(regrid(padded, sagittal)[..., 0] >= 0.5)
+    if not len(section):  # The centre lies between two separate parts.
+        return extent[0], extent[1], extent[2]
+    length, depth = (np.ptp(section, axis=0) + 1) * _FINE_MM
+    return extent[0], depth, length

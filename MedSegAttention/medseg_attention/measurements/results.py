@@ -1,0 +1,73 @@
+"""What a measurement returns. Keys end in their unit, such as volume_ml."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+Cell = float | int | str | None
+POSITION = ("position_l_mm", "position_p_mm", "position_s_mm")
+"""The columns that place a row in the patient, in LPS."""
+
+_UNITS = {
+    "_ng_ml_per_ml": "ng/mL per mL",
+    "_ng_ml": "ng/mL",
+    "_ml": "mL",
+    "_mm2": "mm²",
+    "_mm": "mm",
+    "_hu": "HU",
+    "_percent": "%",
+}
+_WORDS = {"psa": "PSA", "ap": "AP", "dixon": "Dixon", "l": "L", "p": "P", "s": "S"}
+
+
+@dataclass(frozen=True, eq=False)
+class Measurements:
+    """The numbers of one scan.
+
+    Attributes:
+        values: Single figures by key. None means that it could not be measured.
+        tables: Rows by table: "lesions", "profile" or "slices".
+        methods: How the figures were defined, in sentences.
+        fat: The mask of intramuscular fat on the scan's grid, where it was measured.
+    """
+
+    values: dict[str, Cell] = field(default_factory=dict)
+    tables: dict[str, list[dict[str, Cell]]] = field(default_factory=dict)
+    methods: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    fat: np.ndarray | None = None
+
+    def as_dict(self) -> dict[str, Any]:
+        """Return all but the fat mask as plain data."""
+        return {"values": self.values, "tables": self.tables, "methods": self.methods, "warnings": self.warnings}
+
+
+def heading(key: str) -> tuple[str, str]:
+    """Return a key as words and a unit: ("Liver volume", "mL") for liver_volume_ml."""
+    ending = next((ending for ending in _UNITS if key.endswith(ending)), "")
+    words = " ".join(_WORDS.get(word, word) for word in key.removesuffix(ending).split("_"))
+    return words[:1].upper() + words[1:], _UNITS.get(ending, "")
+
+
+def column_title(key: str) -> str:
+    """Return a key as a column's title, with its unit in brackets."""
+    words, unit = heading(key)
+    return f"{words} ({unit})" if unit else words
+
+
+def shown(cell: Cell) -> str:
+    """Return a value as people read it."""
+    if isinstance(cell, float):
+        return f"{cell:.1f}" if abs(cell) >= 10 or not cell else f"{cell:.2f}" if abs(cell) >= 1 else f"{cell:.3f}"
+    return "n/a" if cell is None else str(cell)
+
+
+def number(value: float | np.number) -> float:
+    """Return a plain float without digits that mean nothing."""
+    return round(float(value), 4)
+
+
+def position(point_mm: np.ndarray) -> dict[str, Cell]:
+    """Return the position columns of a row."""
+    return {key: round(float(part), 2) for key, part in zip(POSITION, point_mm, strict=True)}

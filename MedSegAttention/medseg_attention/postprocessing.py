@@ -1,0 +1,95 @@
+"""From a network's probabilities to clean structures, on the network's own lattice."""
+
+import numpy as np
+
+from .stage import Cleanup
+
+
+def components(mask: np.ndarray, *, corners: bool = False) -> tuple[np.ndarray, int]:
+    """Number a mask's components from 1, and count them. Voxels join by faces, or with `corners` by any contact."""
+    import SimpleITK as sitk
+
+    finder = sitk.ConnectedComponentImageFilter()
+    finder.SetFullyConnected(corners)
+    finder.SetNumberOfThreads(1)
+    numbered = finder.Execute(sitk.GetImageFromArray(mask.view(np.uint8), isVector=False))
+    return sitk.GetArrayFromImage(numbered), finder.GetObjectCount()
+
+
+def grow(mask: np.ndarray, axes: tuple[int, ...] = (0, 1, 2)) -> np.ndarray:
+    """Return a mask dilated by one voxel along each of the axes in turn."""
+    for axis in axes:
+        before = np.moveaxis(mask, axis, 0)
+        mask = mask.copy()
+        after = np.moveaxis(mask, axis, 0)
+        after[1:] |= before[:-1]
+        after[:-1] |= before[1:]
+    return mask
+
+
+def clean(probabilities: np.ndarray, cleanup: Cleanup, voxel_ml: float) -> np.ndarray:
+    """Return structures' probabilities, (structure, z, y, x), smoothed, with rejected components at zero."""
+    if cleanup.smooth_slices:
+        probabilities = _smooth_across_slices(probabilities, cleanup.smooth_slices)
+    if cleanup.keep == "largest_per_slice":
+        winners = classes(probabilities, cleanup.threshold)
+        for index, probability in enumerate(probabilities):
+            spaced = np.zeros((2 * len(probability), *probability.shape[1:]), bool)  # Blank slices part the real ones.
+            spaced[::2] = winners == index + 1
+            numbered = components(spaced)[0][::2]
+            for plane, plane_numbers in zip(probability, numbered, strict=True):
+                plane[_rejected(plane_numbers, plane, cleanup, voxel_ml, axes=(0, 1))] = 0
+    elif cleanup.keep == "largest" or cleanup.min_ml or cleanup.min_confidence:
+        total = probabilities.sum(axis=0)
+        probabilities[:, _rejected(components(total > cleanup.threshold)[0], total, cleanup, voxel_ml)] = 0
+    if cleanup.fill_holes:
+        for index, probability in enumerate(probabilities):
+            holes = _holes(probability > cleanup.threshold)
+            probabilities[:, holes] = 0
+            probabilities[index, holes] = (1 + cleanup.threshold) / 2
+    return probabilities
+
+
+def classes(probabilities: np.ndarray, threshold: float) -> np.ndarray:
+    """Return each voxel's class: 0 for background, else one more than the index of its likeliest structure."""
+    if len(probabilities) == 1:
+        return (probabilities[0] > threshold).view(np.uint8)
+    found = probabilities.sum(axis=0) > threshold
+    result = np.zeros(found.shape, np.uint8)
+    result[found] = probabilities[:, found].argmax(axis=0) + 1
+    return result
+
+
+def _smooth_across_slices(probabilities: np.ndarray, sigma: float) -> np.ndarray:
+    reach = int(np.ceil(2 * sigma))
+    weights = np.exp(-0.5 * (np.arange(-reach, reach + 1, dtype=np.float32) / sigma) ** 2)
+    padded = np.pad(probabilities, ((0, 0), (reach, reach), (0, 0), (0, 0)), mode="edge")
+    result = np.zeros_like(probabilities)
+    for offset, weight in enumerate(weights / weights.sum()):
+        result += weight * padded[:, offset : offset + result.shape[1]]
+    return result
+
+
+def _rejected(
+    numbered: np.ndarray, probability: np.ndarray, cleanup: Cleanup, voxel_ml: float, axes: tuple[int, ...] = (0, 1, 2)
+) -> np.ndarray:
+    """Return the voxels of the components to drop, with their soft rims."""
+    found = numbered > 0
+    numbers = numbered[found]
+    if not numbers.size:
+        return found
+    sizes, mass = np.bincount(numbers), np.bincount(numbers, probability[found])
+    accepted = (sizes > 0) & (sizes * voxel_ml >= cleanup.min_ml) & (mass >= cleanup.min_confidence * sizes)
+    if cleanup.keep != "all":
+        accepted &= np.arange(len(sizes)) == np.argmax(mass * accepted)
+    kept = np.zeros_like(found)
+    kept[found] = accepted[numbers]
+    return grow(found & ~kept, axes) & ~kept
+
+
+def _holes(mask: np.ndarray) -> np.ndarray:
+    """Return what a mask encloses within each slice."""
+    spaced = np.zeros((2 * len(mask), mask.shape[1] + 2, mask.shape[2] + 2), bool)
+    spaced[::2] = np.pad(~mask, ((0, 0), (1, 1), (1, 1)), constant_values=True)
+    numbered = components(spaced)[0][::2]
+    return ~mask & (numbered[:, 1:-1, 1:-1] != numbered[:, :1, :1])

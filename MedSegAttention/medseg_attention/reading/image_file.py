@@ -1,0 +1,126 @@
+"""NIfTI, NRRD and MetaImage files, and SimpleITK images."""
+
+import gzip
+import math
+import os
+import re
+import zlib
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import SimpleITK as sitk
+
+from ..errors import MedSegError, quoted
+from ..itk_files import plain_path, suffix_of
+from ..volume import Grid, Volume
+from .limits import check_voxels
+
+MODALITY_KEY = "0008|0060"
+_SHEAR = 0.005  # Axes nearer than this cosine to a right angle were only rounded.
+_READERS = {".nii": "NiftiImageIO", ".nii.gz": "NiftiImageIO", ".mha": "MetaImageIO", ".mhd": "MetaImageIO"}
+
+
+def read_image(path: Path) -> sitk.Image:
+    """Read a file whole, with the geometry that its header states."""
+    suffix = suffix_of(path) or ""
+    os.environ["ITK_NIFTI_SFORM_PERMISSIVE"] = "1"  # Else ITK refuses any direction that is not exactly orthonormal.
+    sitk.ProcessObject.SetGlobalWarningDisplay(False)
+    reader = sitk.ImageFileReader()
+    reader.SetImageIO(_READERS.get(suffix, "NrrdImageIO"))
+    try:
+        with plain_path(path) as name:
+            reader.SetFileName(name)
+            reader.ReadImageInformation()
+            check_voxels((*reader.GetSize(), *[n for n in [reader.GetNumberOfComponents()] if n > 1]))
+            if suffix.startswith(".nii"):
+                _check_nifti_length(path, reader)
+            elif suffix.startswith(".mh"):
+                _check_meta_length(path, reader)
+            image = reader.Execute()
+    except (RuntimeError, EOFError, ValueError, TypeError, zlib.error, gzip.BadGzipFile) as error:
+        raise MedSegError(f"{quoted(path.name)} is truncated, damaged or not a {suffix} file: copy or export it again.") from error
+    if suffix.startswith(".nii") and image.GetDimension() == 3:
+        _restore_shear(image)
+    return image
+
+
+def _check_nifti_length(path: Path, reader: sitk.ImageFileReader) -> None:
+    """ITK fills the missing end of a NIfTI file with zeros, and says nothing."""
+    sizes = [int(reader.GetMetaData(f"dim[{axis + 1}]")) for axis in range(int(reader.GetMetaData("dim[0]")))]
+    needed = int(float(reader.GetMetaData("vox_offset"))) + math.prod(sizes) * int(reader.GetMetaData("bitpix")) // 8
+    with path.open("rb") as file:
+        compressed = file.read(2) == b"\x1f\x8b"
+        length = file.seek(-4, os.SEEK_END) + 4
+        if compressed and int.from_bytes(file.read(), "little") == needed % 2**32:
+            return
+    if compressed:
+        with gzip.open(path) as unpacked:
+            length = unpacked.seek(0, os.SEEK_END)
+    if length < needed:
+        raise EOFError
+
+
+def _check_meta_length(path: Path, reader: sitk.ImageFileReader) -> None:
+    """ITK reports a short MetaImage file on standard error, and returns whatever memory held."""
+    with path.open("rb") as file:
+        found = re.match(rb"(.*?)ElementDataFile *= *([^\r\n]*)\r?\n", file.read(1 << 20), re.DOTALL)
+    if not found or b"%" in found[2] or found[2].startswith(b"LIST"):
+        return
+    local = found[2].strip().upper() == b"LOCAL"
+    data = path if local else path.parent / os.fsdecode(found[2].strip())
+    if not data.is_file():
+        raise MedSegError(f"{quoted(path.name)} needs its data file {quoted(data.name)}: put that beside it.")
+    if stated := re.search(rb"CompressedDataSize *= *(\d+)", found[1]):
+        needed = int(stated[1])
+    elif re.search(rb"CompressedData *= *[Tt]", found[1]):
+        return
+    else:
+        components = reader.GetNumberOfComponents()
+        needed = math.prod(reader.GetSize()) * components * sitk.Image([1, 1], reader.GetPixelID()).GetSizeOfPixelComponent()
+    if data.stat().st_size - found.end() * local < needed:
+        raise EOFError
+
+
+def _restore_shear(image: sitk.Image) -> None:
+    """ITK squares a sheared sform, which would misplace the voxels."""
+    if int(image.GetMetaData("sform_code")) > 0:
+        rows = [[float(word) for word in image.GetMetaData(f"srow_{axis}").split()] for axis in "xyz"]
+        affine = np.diag([-1, -1, 1, 1]) @ [*rows, [0, 0, 0, 1]]
+        if np.linalg.det(affine) and (grid := Grid.from_affine((), affine)).skew > _SHEAR:
+            image.SetSpacing(grid.spacing_mm)
+            image.SetOrigin(grid.origin_mm)
+            image.SetDirection(grid.direction)
+
+
+def grid_of(image: sitk.Image) -> Grid:
+    """Return the grid of an image's first three axes; a 2D image is one axial slice."""
+    count = image.GetDimension()
+    spatial = min(count, 3)
+    direction = np.eye(3)
+    direction[:spatial, :spatial] = np.reshape(image.GetDirection(), (count, count))[:spatial, :spatial]
+    size, spacing, origin = (*image.GetSize(), 1), (*image.GetSpacing(), 1.0), (*image.GetOrigin(), 0.0)
+    if not np.isfinite([*direction.flat, *spacing, *origin]).all() or abs(np.linalg.det(direction)) < 0.1:
+        raise MedSegError("The image's header has no usable position or direction: export it again from the original.")
+    return Grid(size[2::-1], spacing[:3], origin[:3], tuple(direction.ravel().tolist()))
+
+
+def volume_of(image: sitk.Image) -> Volume:
+    """Return a grey, three-dimensional volume with a copy of an image's voxels."""
+    if not isinstance(image, sitk.Image):
+        raise MedSegError(f"A {type(image).__name__} has no geometry: give a SimpleITK image or a path.")
+    channels, frames = image.GetNumberOfComponentsPerPixel(), math.prod(image.GetSize()[3:])
+    if "complex" in image.GetPixelIDTypeAsString():
+        raise MedSegError("The image holds complex numbers: export its magnitude.")
+    if channels > 1:
+        raise MedSegError(f"The image has {channels} colour channels or components in each voxel: give the original grey-level scan.")
+    if frames > 1:
+        raise MedSegError(f"The image is 4D, with {frames} frames: save the one to outline as a 3D image.")
+    grid, metadata = grid_of(image), {key: image.GetMetaData(key) for key in image.GetMetaDataKeys()}
+    voxels = sitk.GetArrayFromImage(image).reshape(grid.shape_zyx)
+    volume = Volume(voxels, grid, metadata.get(MODALITY_KEY, "").strip() or None)
+    if metadata.get("qform_code") == metadata.get("sform_code") == "0":
+        return replace(volume, warnings=("The file states no orientation, so left and right may be swapped.",))
+    if 1e-4 < grid.skew <= _SHEAR or (grid.skew <= _SHEAR and metadata.get("ITK_sform_corrected") == "YES"):
+        return replace(volume, grid=grid.squared(), warnings=("The axes were slightly skewed by rounding, and were squared.",))
+    return volume

@@ -1,0 +1,91 @@
+"""The files under a folder or inside a zip. A zip is read in place: nothing is unpacked to disk."""
+
+import functools
+import io
+import os
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import BinaryIO
+
+from ..errors import MedSegError, quoted
+from .limits import MAX_UNZIPPED_BYTES
+
+
+@dataclass(frozen=True, order=True)
+class Source:
+    """A file, or with `member` a file inside the zip at `path`."""
+
+    path: Path
+    member: str = ""
+
+    @property
+    def location(self) -> Path:
+        """A path that names it, as if zips were folders."""
+        return self.path.joinpath(*(part for part in PurePosixPath(self.member.replace("\\", "/")).parts if part != "/"))
+
+    def open(self) -> BinaryIO:
+        """Open it for reading."""
+        if not self.member:
+            return self.path.open("rb")
+        try:
+            return io.BytesIO(_archive(self.path).read(self.member))
+        except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError) as error:
+            raise MedSegError(f"{quoted(self.path.name)} is damaged or packed in an unusual way: unpack it, or copy it again.") from error
+
+
+@functools.lru_cache(maxsize=2)
+def _open_archive(path: Path, modified_ns: int) -> zipfile.ZipFile:
+    return zipfile.ZipFile(path)
+
+
+def _archive(path: Path) -> zipfile.ZipFile:
+    return _open_archive(path, path.stat().st_mtime_ns)
+
+
+def is_zip(path: Path) -> bool:
+    """Tell whether a file is named as a zip."""
+    return path.suffix.lower() == ".zip"
+
+
+def is_hidden(name: str) -> bool:
+    """Tell whether a file or folder is the system's own, such as macOS's ._ twins."""
+    return name.startswith("._") or name in ("__MACOSX", ".DS_Store", "Thumbs.db", ".git") or name.startswith(".medseg")
+
+
+def members(path: Path) -> list[Source]:
+    """Return the files inside a zip."""
+    try:
+        entries = _archive(path).infolist()
+    except zipfile.BadZipFile as error:
+        raise MedSegError(f"{quoted(path.name)} is truncated or not a zip: copy it again.") from error
+    if (size := sum(entry.file_size for entry in entries)) > MAX_UNZIPPED_BYTES:
+        raise MedSegError(
+            f"{quoted(path.name)} holds {size / 2**30:.0f} GiB, above the limit of {MAX_UNZIPPED_BYTES // 2**30} GiB: "
+            "unpack it and give one series' folder."
+        )
+    if any(entry.flag_bits & 1 for entry in entries):
+        raise MedSegError(f"{quoted(path.name)} is protected by a password: unpack it first.")
+    names = sorted({entry.filename for entry in entries if not entry.is_dir()})
+    return [Source(path, name) for name in names if not any(map(is_hidden, name.split("/")))]
+
+
+def walk(folder: Path, skip: Callable[[Path], bool] = lambda folder: False) -> Iterator[Path]:
+    """Yield the files under a folder in a fixed order, following links once and leaving out the folders to `skip`."""
+    seen = set()
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        if (real := Path(parent).resolve()) in seen or skip(Path(parent)):
+            folders.clear()
+            continue
+        seen.add(real)
+        folders[:] = sorted(name for name in folders if not is_hidden(name))
+        yield from (file for name in sorted(names) if not is_hidden(name) and (file := Path(parent, name)).is_file())
+
+
+def sources_in(path: Path) -> list[Source]:
+    """Return the files of a folder or a zip, or the one file given."""
+    if path.is_dir():
+        return [Source(file) for file in walk(path)]
+    return members(path) if is_zip(path) else [Source(path)]

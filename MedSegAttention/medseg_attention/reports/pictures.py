@@ -1,0 +1,94 @@
+"""Slices of a scan with coloured overlays, as radiologists view them."""
+
+import io
+from collections.abc import Mapping
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from ..checks import looks_like_ct, thinned
+from ..model import Model
+from ..orientation import Orientation, oriented
+from ..outline import Outline
+from ..postprocessing import grow
+from ..segments import FAT
+from ..volume import Volume
+
+Colours = Mapping[int, tuple[int, int, int]]
+_CT_WINDOW = (-160.0, 240.0)
+_FAT_VALUE = 255
+_LEFT_EDGE = ("R", "R", "A")
+
+
+def display_window(scan: Volume) -> tuple[float, float]:
+    """Return the intensities to show as black and white."""
+    values = thinned(scan)
+    if scan.modality == "CT" or (not scan.modality and looks_like_ct(values)):
+        return _CT_WINDOW
+    low, high = np.percentile(values, (0.5, 99.5)).tolist()
+    return low, max(high, low + 1e-6)
+
+
+def draw_slice(
+    scan: Volume, labels: np.ndarray, colours: Colours, cut: tuple[int, int], size: int, opacity: float = 0.2
+) -> Image.Image:
+    """Draw one slice with each label tinted and edged.
+
+    Args:
+        labels: On the scan's grid.
+        cut: The oriented axis (0 axial, 1 coronal, 2 sagittal) and the index along it.
+        size: The picture's longer side in pixels.
+    """
+    axis, view = cut[0], oriented(scan)
+    where = (*[slice(None)] * axis, cut[1])
+    rows = slice(None, None, -1 if axis else 1)
+    values, marks = view.voxels[where][rows], Orientation.of(scan.grid).view(labels)[where][rows]
+    extent = np.delete(view.grid.spacing_mm[::-1], axis) * values.shape
+    pixels = tuple(np.maximum(extent[::-1] * size / extent.max(), 1).astype(int).tolist())
+    low, high = display_window(scan)
+    grey = Image.fromarray((((values.astype(np.float32) - low) / (high - low)).clip(0, 1) * 255).astype(np.uint8))
+    picture = np.array(grey.resize(pixels, Image.Resampling.BILINEAR).convert("RGB"))
+    marks = np.asarray(Image.fromarray(np.ascontiguousarray(marks)).resize(pixels, Image.Resampling.NEAREST))
+    for value, colour in colours.items():
+        mask = marks == value
+        picture[mask] = picture[mask] * (1 - opacity) + np.multiply(colour, opacity)
+        picture[mask & grow(~mask, (0, 1))] = colour
+    image = Image.fromarray(picture)
+    ImageDraw.Draw(image).text((3, pixels[1] // 2), _LEFT_EDGE[axis], fill=(255, 255, 160))
+    return image
+
+
+def side_by_side(images: list[Image.Image]) -> Image.Image:
+    """Return pictures in a row, centred on black."""
+    row = Image.new("RGB", (sum(image.width + 4 for image in images) - 4, max(image.height for image in images)))
+    left = 0
+    for image in images:
+        row.paste(image, (left, (row.height - image.height) // 2))
+        left += image.width + 4
+    return row
+
+
+def fullest_cuts(mask: np.ndarray, outline: Outline) -> list[tuple[int, int]]:
+    """Return the axial, coronal and sagittal slices that show most of a mask over an outline; axial alone in a thin scan."""
+    cuts = []
+    for axis in range(3 if outline.scan_shape[0] >= 12 else 1):
+        counts = np.count_nonzero(mask, axis=tuple(other for other in range(3) if other != axis))
+        cuts.append((axis, outline.box[axis].start + int(counts.argmax()) if counts.any() else outline.scan_shape[axis] // 2))
+    return cuts
+
+
+def overlay(model: Model, scan: Volume, labels: Volume, fat: np.ndarray | None = None, *, size: int = 360, views: int = 3) -> Image.Image:
+    """Draw a result where it shows best: through its lesions, if it has any."""
+    outline = Outline.of(labels)
+    masks = [outline.mask(structure.values) for structure in model.structures if structure.lesions]
+    focus = next((mask for mask in masks if mask.any()), outline.voxels)
+    colours = {label.value: label.colour for label in model.labels} | {_FAT_VALUE: FAT.colour}
+    marks = labels.voxels if fat is None else np.where(fat, np.uint8(_FAT_VALUE), labels.voxels)
+    return side_by_side([draw_slice(scan, marks, colours, cut, size) for cut in fullest_cuts(focus, outline)[:views]])
+
+
+def encoded(image: Image.Image, kind: str = "JPEG") -> bytes:
+    """Return a picture as the bytes of a JPEG or PNG file."""
+    buffer = io.BytesIO()
+    image.save(buffer, kind, quality=88, subsampling=0, compress_level=3)
+    return buffer.getvalue()

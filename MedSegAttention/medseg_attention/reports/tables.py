@@ -1,0 +1,32 @@
+"""CSV that a spreadsheet cannot mistake for formulas, and tables for the terminal."""
+
+import csv
+import io
+import math
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from ..atomic import write_text
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, str) and (value.lstrip().startswith(("=", "+", "-", "@")) or value.startswith(("\t", "\r"))):
+        return "'" + value
+    return None if isinstance(value, float) and math.isnan(value) else value
+
+
+def write_csv(path: Path, rows: Sequence[Mapping[str, object]]) -> None:
+    """Write rows under the union of their keys. What is missing or not a number stays blank."""
+    columns = list(dict.fromkeys(key for row in rows for key in row))
+    text = io.StringIO()
+    # Quoting all text keeps it in one cell also where the spreadsheet splits at semicolons.
+    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
+    csv.writer(text).writerow(map(_cell, columns))
+    writer.writerows([_cell(row.get(key)) for key in columns] for row in rows)
+    write_text(path, text.getvalue())
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> str:
+    """Return rows as lines whose columns line up."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in rows)

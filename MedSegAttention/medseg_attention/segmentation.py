@@ -1,0 +1,127 @@
+"""A model's result: what each stage found, and that on the scan's own grid."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from .errors import MedSegError
+from .model import Model
+from .orientation import Orientation
+from .postprocessing import classes
+from .resampling import Lattice, lattice_of, regrid, sample
+from .stage import Stage
+from .volume import Box, Grid, Volume, bounding_box
+
+_SLAB_VOXELS = 1 << 21
+_FAINT = 0.02
+
+
+@dataclass(frozen=True, eq=False)
+class Finding:
+    """A stage's input and its cleaned probabilities, (structure, z, y, x), on its lattice over the working grid."""
+
+    stage: Stage
+    lattice: Lattice
+    image: np.ndarray
+    probabilities: np.ndarray
+
+    @cached_property
+    def total(self) -> np.ndarray:
+        """The probability of any of its structures."""
+        return self.probabilities.sum(axis=0)
+
+    @cached_property
+    def box(self) -> Box | None:
+        """The lattice's points round what was found, or None if nothing was."""
+        return bounding_box(self.total > self.stage.cleanup.threshold)
+
+
+@dataclass(frozen=True, eq=False)
+class Segmentation:
+    """The result of `pipeline.segment_volume`. Every volume that it gives is on the scan's grid.
+
+    Attributes:
+        scan: The checked scan, with the warnings about it.
+        findings: One for each outlining stage that ran.
+        upright: The grid that a tilted scan was straightened to; None if the stages saw the scan's own voxels.
+    """
+
+    model: Model
+    scan: Volume
+    findings: tuple[Finding, ...]
+    upright: Grid | None = None
+
+    @cached_property
+    def labels(self) -> Volume:
+        """The label map."""
+        labels = np.zeros(self.scan.grid.shape_zyx, np.uint8)
+        for finding in self.findings:
+            stage = finding.stage
+            values = [self.model.structure(key).values[0] for key in stage.outputs]
+            for target, probabilities in self._on_scan(finding, finding.probabilities, stage.cleanup.threshold, labels):
+                winners = classes(probabilities, stage.cleanup.threshold)
+                if stage.region and stage.region.confine:
+                    winners = winners * (target > 0)
+                for index, value in enumerate(values):
+                    np.copyto(target, value, where=winners == index + 1)
+        return Volume(labels, self.scan.grid)
+
+    @cached_property
+    def uncertainty_score(self) -> float:
+        """From 0 to 1: the Dice that the stages' own probabilities expect to lose, averaged; 1 if nothing was found."""
+        losses = []
+        for finding in self.findings:
+            if finding.box:
+                total = finding.total[finding.total > _FAINT]
+                found = total > finding.stage.cleanup.threshold
+                losses.append(1 - 2 * total[found].sum() / (total.sum() + np.count_nonzero(found)))
+        return round(float(np.mean(losses)), 4) if losses else 1.0
+
+    def probability(self, structure: str) -> Volume:
+        """Return the probability of a structure that a stage outputs."""
+        if structure not in (known := self.model.outlined):
+            raise MedSegError(f"The model gives no probability for '{structure}': use one of {', '.join(known)}.")
+        return self._map(
+            lambda finding: finding.probabilities[finding.stage.outputs.index(structure)],
+            [finding for finding in self.findings if structure in finding.stage.outputs],
+        )
+
+    def uncertainty(self) -> Volume:
+        """Return the doubt in each voxel: 0 where a class is certain, 1 where the likeliest has only one half."""
+
+        def doubt(finding: Finding) -> np.ndarray:
+            return (2 - 2 * np.maximum(finding.probabilities.max(axis=0), 1 - finding.total)).clip(0, 1)
+
+        return self._map(doubt, list(self.findings))
+
+    def _map(self, values_of: Callable[[Finding], np.ndarray], findings: list[Finding]) -> Volume:
+        result = np.zeros(self.scan.grid.shape_zyx, np.float32)
+        for finding in findings:
+            for target, values in self._on_scan(finding, values_of(finding)[None], _FAINT, result):
+                np.maximum(target, values[0].clip(0, 1), out=target)
+        return Volume(result, self.scan.grid)
+
+    def _on_scan(
+        self, finding: Finding, maps: np.ndarray, least: float, array: np.ndarray
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yield views of `array`, slab by slab where the maps add up to more than `least`, with the maps' values there."""
+        busy = bounding_box(maps.sum(axis=0) > least)
+        if busy is None:
+            return
+        busy = tuple(slice(max(side.start - 1, 0), min(side.stop + 1, size)) for side, size in zip(busy, maps.shape[1:], strict=True))
+        maps, lattice = maps[(slice(None), *busy)], finding.lattice.crop(busy)
+        orientation = Orientation.of(self.scan.grid)
+        view, grid = orientation.view(array), orientation.grid(self.scan.grid)
+        source = lattice.grid(self.upright) if self.upright else None
+        box = grid.box_round(source) if source else lattice.covered(view.shape)
+        area = (box[1].stop - box[1].start) * (box[2].stop - box[2].start)
+        depth = max(_SLAB_VOXELS // max(area, 1), 1)
+        for start in range(box[0].start, box[0].stop if area else 0, depth):
+            slab = (slice(start, min(start + depth, box[0].stop)), *box[1:])
+            if source:
+                values = [regrid(Volume(plane, source), grid.crop(slab)) for plane in maps]
+            else:
+                values = [sample(plane, lattice_of(slab).within(lattice)) for plane in maps]
+            yield view[slab], values[0][None] if len(values) == 1 else np.stack(values)

@@ -1,0 +1,155 @@
+"""What the training subcommands do."""
+
+import functools
+import sys
+import tempfile
+from argparse import Namespace
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from medseg_attention.errors import MedSegError
+from medseg_attention.model import load_model
+from medseg_attention.progress import ProgressBar
+from medseg_attention.reports.tables import aligned
+
+from .recipe import RECIPES, Table, build_recipe, override, read_table, recipe_names
+from .run_folder import RunFolder
+
+if TYPE_CHECKING:
+    from .run import Request
+
+Command = Callable[[Namespace], None]
+_say = functools.partial(print, flush=True)
+
+
+def _needs_training_packages(command: Command) -> Command:
+    @functools.wraps(command)
+    def guarded(options: Namespace) -> None:
+        try:
+            command(options)
+        except ModuleNotFoundError as error:
+            raise MedSegError(f"This command needs {error.name}: install the training extra, with pip install '.[training]'.") from error
+
+    return guarded
+
+
+def _table(options: Namespace) -> Table:
+    return override(read_table(options.recipe), options.set)
+
+
+def _request(options: Namespace) -> "Request":
+    from .run import Request
+
+    start = options.start or (options.recipe if options.recipe not in recipe_names() and Path(options.recipe).is_dir() else None)
+    model = load_model(start) if start else None
+    if model and model.folder == RunFolder(options.output).model.resolve():
+        raise MedSegError("That run would overwrite the model that it starts from: choose another folder.")
+    return Request(_table(options), tuple(options.datasets), RunFolder(options.output), options.minutes, model, renames=dict(options.rename))
+
+
+def recipes(options: Namespace) -> None:
+    """List the recipes by the first line of each, or print one."""
+    texts = {name: (RECIPES / f"{name}.toml").read_text(encoding="utf-8") for name in recipe_names()}
+    if options.recipe and options.recipe not in texts:
+        raise MedSegError(f"There is no recipe '{options.recipe}': use one of {', '.join(texts)}.")
+    print(texts.get(options.recipe) or aligned([[name, text.splitlines()[0].lstrip("# ")] for name, text in texts.items()]))
+
+
+def prepare(options: Namespace) -> None:
+    """Check and prepare the data, and show what it holds and how it would be split."""
+    from .cache import read_index
+    from .preparation import prepare_datasets
+    from .splitting import split_cases
+
+    with ProgressBar() as progress:
+        cases = prepare_datasets(_table(options), options.datasets, dict(options.rename), options.output, progress, _say)
+    index = read_index(options.output)
+    recipe = build_recipe(index["recipe"])
+    labelled = Counter(key for case in cases for key in case.structures)
+    print(f"{len(cases)} sound cases, which label: " + ", ".join(f"{key} in {count}" for key, count in labelled.items()) + ".")
+    for group, names in split_cases(index["patients"], recipe.split, recipe.seed).items():
+        if names:
+            print(f"{group.capitalize()}, {len(names)}: {', '.join(names)}")
+
+
+def check(options: Namespace) -> None:
+    """Prepare the data, which is the surest check, and keep nothing."""
+    with tempfile.TemporaryDirectory(prefix="medseg-") as folder:
+        prepare(Namespace(**vars(options), output=Path(folder)))
+
+
+@_needs_training_packages
+def train(options: Namespace) -> None:
+    """Run or resume a training."""
+    from medseg_attention.cards import figure_text
+
+    from . import run
+    from .devices import join_team
+
+    request = replace(_request(options), stages=tuple(options.stage), fresh=options.fresh)
+    if request.fresh and not request.stages:
+        request = replace(request, start_from=None)
+    with join_team(options.device) as team, ProgressBar() as progress:
+        model = run.train(request, team, progress, _say)
+    if model:
+        print(*map(figure_text, model.card.accuracy), f"The model is in {request.run.model}.", sep="\n")
+        if request.run.report.is_dir():
+            print(f"The report is {request.run.report / 'report.html'}.")
+    elif team.leads:
+        print("Those stages are trained; the model appears once the others are.")
+
+
+@_needs_training_packages
+def evaluate(options: Namespace) -> None:
+    """Score a model and print the main figures."""
+    from medseg_attention.cards import figure_text
+
+    from . import evaluation
+    from .datasets.discovery import find_cases
+
+    model = load_model(options.model)
+    with ProgressBar() as progress:
+        result = evaluation.evaluate(model, find_cases(options.datasets, dict(options.rename)), options.output, progress, unseen=options.unseen)
+    print(*map(figure_text, evaluation.card_figures(model, result.summary, "these data")), sep="\n")
+    print(f"See {options.output / 'report.html'}, cases.csv and summary.csv.")
+    for note in result.notes:
+        print(f"Warning: {note}", file=sys.stderr)
+
+
+@_needs_training_packages
+def compare(options: Namespace) -> None:
+    """Run or resume an ablation, and print its table."""
+    from . import comparison
+    from .devices import join_team
+
+    request = _request(options)
+    stage, variants = comparison.variants_of(request.table, options.stage, options.variant)
+    repeats: dict[str, Table] = {f"seed{seed}": {"seed": seed} for seed in range(options.seeds)}
+    if options.folds:
+        repeats = {f"fold{fold}": {"split": {"folds": options.folds, "fold": fold}} for fold in range(options.folds)}
+    with join_team(options.device) as team, ProgressBar() as progress:
+        rows = comparison.compare(request, stage, variants, repeats, team, progress, _say)
+    if team.leads:
+        titles, cells = comparison.comparison_cells(rows)
+        print(aligned([titles, *cells]), f"See {options.output / 'comparison.html'} and comparison.csv.", sep="\n")
+
+
+@_needs_training_packages
+def explain(options: Namespace) -> None:
+    """Draw where a model looks in a scan."""
+    from medseg_attention.atomic import atomic
+    from medseg_attention.reading import read_volume
+    from medseg_attention.writing import check_output
+
+    from . import explanation
+
+    model = load_model(options.model)
+    check_output(options.output, (".png",), [options.input])
+    volume = read_volume(options.input, series=options.series, modality=model.modality)
+    picture = explanation.draw(explanation.explain(model, volume, options.stage))
+    with atomic(options.output) as scratch:
+        scratch.write_bytes(picture)
+    print(f"Wrote {options.output}")

@@ -1,0 +1,1 @@
+"""Labelled scans, read as they were downloaded or saved."""

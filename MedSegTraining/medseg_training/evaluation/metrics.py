@@ -1,0 +1,78 @@
+"""How well one mask matches another.
+
+Two empty masks match perfectly: ratios are 1 and distances 0. If only one is empty, the overlap ratios are 0, and
+the distances and the relative volume error of an empty reference are NaN, which tables leave blank.
+"""
+
+import math
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from medseg_attention.postprocessing import components, grow
+from medseg_attention.volume import Grid, bounding_box
+
+SURFACE_TOLERANCE_MM = 2.0
+Scores = dict[str, float]
+
+
+def score(found: np.ndarray, true: np.ndarray, grid: Grid, *, lesions: bool = False) -> Scores:
+    """Return every metric of one structure in one scan."""
+    total = found.size
+    box = bounding_box(found | true) or (slice(0, 1),) * 3
+    found, true = np.ascontiguousarray(found[box]), np.ascontiguousarray(true[box])
+    hits, outlined, actual = (np.count_nonzero(mask) for mask in (found & true, found, true))
+    extra, missed = outlined - hits, actual - hits
+    rest, both_empty = total - hits - extra - missed, float(not outlined and not actual)
+
+    def ratio(part: int, whole: int, empty: float = both_empty) -> float:
+        return part / whole if whole else empty
+
+    iou = ratio(hits, hits + extra + missed)
+    scores = {
+        "dice": ratio(2 * hits, outlined + actual),
+        "iou": iou,
+        "mean_iou": (iou + ratio(rest, total - hits, 1.0)) / 2,
+        "overlap_error": 1 - iou,
+        "precision": ratio(hits, outlined),
+        "recall": ratio(hits, actual),
+        "specificity": ratio(rest, total - actual, 1.0),
+        "accuracy": (hits + rest) / total,
+        **_distances(found, true, grid),
+        "volume_error_ml": (outlined - actual) * grid.voxel_ml,
+        "volume_error_percent": 100 * ratio(outlined - actual, actual, math.nan if outlined else 0.0),
+        "true_ml": actual * grid.voxel_ml,
+        "outlined_ml": outlined * grid.voxel_ml,
+        "overlap_ml": hits * grid.voxel_ml,
+    }
+    return scores | (_lesions(found, true) if lesions else {})
+
+
+def _distances(found: np.ndarray, true: np.ndarray, grid: Grid) -> Scores:
+    """Compare the masks' surfaces: their voxels that have a face outside. A single slice's surface is its contour."""
+    if not (found.any() and true.any()):
+        distance = math.nan if found.any() or true.any() else 0.0
+        return {"hausdorff_mm": distance, "hd95_mm": distance, "surface_dice": float(distance == 0)}
+    axes = [axis for axis in range(3) if grid.shape_zyx[axis] > 1]
+    surfaces = []
+    for mask in (np.pad(found, 1), np.pad(true, 1)):
+        exposed = np.logical_or.reduce([grow(~mask, (axis,)) for axis in axes])
+        surfaces.append(grid.positions_mm(np.argwhere(mask & exposed)))
+    there, back = (KDTree(b, balanced_tree=False).query(a, workers=-1)[0] for a, b in (surfaces, surfaces[::-1]))
+    return {
+        "hausdorff_mm": float(max(there.max(), back.max())),
+        "hd95_mm": float(max(np.percentile(there, 95), np.percentile(back, 95))),
+        "surface_dice": float(np.mean(np.concatenate([there, back]) <= SURFACE_TOLERANCE_MM + 1e-6)),
+    }
+
+
+def _lesions(found: np.ndarray, true: np.ndarray) -> Scores:
+    """A true lesion is found if any outlined voxel lies in it; an outlined one is false if it meets no true one."""
+    (true_numbers, true_count), (found_numbers, found_count) = (components(mask, corners=True) for mask in (true, found))
+    detected, confirmed = (len(np.unique(numbers[found & true])) for numbers in (true_numbers, found_numbers))
+    return {
+        "lesion_recall": detected / true_count if true_count else math.nan,
+        "false_lesions": found_count - confirmed,
+        "true_lesions": true_count,
+        "found_lesions": detected,
+    }

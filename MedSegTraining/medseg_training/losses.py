@@ -1,0 +1,46 @@
+"""Dice and cross-entropy, for cases that may label only some of the structures."""
+
+import torch
+from torch import Tensor
+
+from .plan import Training
+from .sampling import Batch
+
+_AXES = (0, 2, 3, 4)
+
+
+def probabilities(logits: Tensor, batch: Batch) -> Tensor:
+    """Return the probabilities of the structures that each case labels, shaped as the target; the others are zero."""
+    return _softmax(logits, batch).exp()[:, 1:] * batch.labelled[..., None, None, None]
+
+
+def loss(outputs: list[Tensor], batch: Batch, training: Training) -> Tensor:
+    """Return the loss of a result and its side outputs. An unlabelled structure may be anywhere in the background."""
+    total = _one(outputs[0], batch, training)
+    for side in outputs[1:]:
+        total = total + training.side_outputs * _one(side, batch, training)
+    return total
+
+
+def _softmax(logits: Tensor, batch: Batch) -> Tensor:
+    count, structures, *space = batch.target.shape
+    scores = logits.to(torch.float32, memory_format=torch.contiguous_format)
+    return torch.log_softmax(scores.reshape(count, structures + 1, *space), 1)
+
+
+def _one(logits: Tensor, batch: Batch, training: Training) -> Tensor:
+    logs, target = _softmax(logits, batch), batch.target
+    background, found = logs[:, :1], logs[:, 1:].exp()
+    if not batch.labelled.all():
+        labelled = batch.labelled[..., None, None, None]
+        background = (background.exp() + (found * ~labelled).sum(1, keepdim=True)).clamp_min(1e-12).log()
+        found = found * labelled
+    entropy = -(target * logs[:, 1:]).sum(1, keepdim=True) - (1 - target.sum(1, keepdim=True)).clamp_min(0) * background
+    if batch.weight is None:
+        cross_entropy, overlap = entropy.mean(), found * target
+    else:
+        cross_entropy = (entropy * batch.weight).sum() / batch.weight.sum().clamp_min(1)
+        found = found * batch.weight
+        overlap, target = found * target, target * batch.weight
+    dice = (2 * overlap.sum(_AXES) + 1) / (found.sum(_AXES) + target.sum(_AXES) + 1)
+    return training.cross_entropy * cross_entropy + training.dice * (1 - dice.mean())

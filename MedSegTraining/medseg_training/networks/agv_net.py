@@ -1,0 +1,76 @@
+"""AGV-Net: a V-Net with an attention gate on each skip."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+from .attention import AttentionGate
+from .base import Network
+from .blocks import convolution
+
+
+@dataclass(frozen=True)
+class Settings:
+    """`depths` is the number of convolutions in the stages of each level. Without `gates` this is V-Net."""
+
+    widths: tuple[int, ...] = (16, 32, 64, 128, 256)
+    depths: tuple[int, ...] = (1, 2, 3, 3, 3)
+    kernel: int = 5
+    dropout: float = 0.1
+    gates: bool = True
+
+    def __post_init__(self) -> None:
+        if len(self.depths) != len(self.widths) or self.kernel % 2 == 0:
+            raise ValueError("AGV-Net needs one depth for each width, and an odd kernel")
+
+
+def _stage(inputs: int, level: int, settings: Settings) -> nn.Sequential:
+    width = settings.widths[level]
+    sizes = (inputs, *[width] * settings.depths[level])
+    layers: list[nn.Module] = [convolution(*pair, kernel=settings.kernel, dimensions=3) for pair in pairwise(sizes)]
+    return nn.Sequential(*layers, nn.Dropout3d(settings.dropout) if settings.dropout else nn.Identity())
+
+
+def _resizer(layer: type[nn.Conv3d | nn.ConvTranspose3d], inputs: int, outputs: int) -> nn.Sequential:
+    return nn.Sequential(layer(inputs, outputs, 2, stride=2, bias=False), nn.BatchNorm3d(outputs), nn.ReLU(True))
+
+
+class _Decoder(nn.Module):
+    def __init__(self, level: int, settings: Settings) -> None:
+        super().__init__()
+        width = settings.widths[level]
+        self.up = _resizer(nn.ConvTranspose3d, settings.widths[level + 1], width)
+        self.gate = AttentionGate(width, dimensions=3) if settings.gates else None
+        self.stage = _stage(2 * width, level, settings)
+
+    def forward(self, skip: Tensor, deeper: Tensor) -> Tensor:
+        deeper = self.up(deeper)
+        return deeper + self.stage(torch.cat([self.gate(skip, deeper) if self.gate else skip, deeper], 1))
+
+
+class AgvNet(Network):
+    """The network of the liver tumour paper, 3D."""
+
+    dimensions = 3
+
+    def __init__(self, inputs: int, outputs: int, settings: Settings) -> None:
+        super().__init__()
+        widths = settings.widths
+        self.multiple = 2 ** (len(widths) - 1)
+        self.first = _stage(inputs, 0, settings)
+        self.downs = nn.ModuleList(_resizer(nn.Conv3d, *pair) for pair in pairwise(widths))
+        self.encoder = nn.ModuleList(_stage(widths[level], level, settings) for level in range(1, len(widths)))
+        self.decoder = nn.ModuleList(_Decoder(level, settings) for level in reversed(range(len(widths) - 1)))
+        self.head = nn.Conv3d(widths[0], outputs, 1)
+
+    def scores(self, image: Tensor) -> list[Tensor]:
+        feature, skips = self.first(image) + image, []
+        for down, stage in zip(self.downs, self.encoder, strict=True):
+            skips.append(feature)
+            feature = down(feature)
+            feature = feature + stage(feature)
+        for decoder in self.decoder:
+            feature = decoder(skips.pop(), feature)
+        return [self.head(feature)]
