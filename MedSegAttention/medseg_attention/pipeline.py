@@ -8,7 +8,7 @@ from .checks import checked, thinned
 from .inference import Scores, open_network, predict
 from .model import Model
 from .orientation import Orientation, oriented, upright_grid
-from .postprocessing import clean, grow
+from .postprocessing import clean
 from .preprocessing import network_input, spacing_zyx, stage_lattice
 from .progress import Progress, part, silent
 from .resampling import regrid, sample
@@ -74,13 +74,14 @@ def _run(
 ) -> Finding:
     lattice = stage_lattice(scan, stage, around)
     confine = bool(stage.region and stage.region.confine)
-    region = None
+    within = region = None
     if earlier and (confine or stage.intensity.scaling == "region"):
-        region = sample(earlier.total, lattice.within(earlier.lattice)) > earlier.stage.cleanup.threshold
+        within = sample(earlier.total, lattice.within(earlier.lattice))
+        region = within > earlier.stage.cleanup.threshold
     image = network_input(scan, stage, lattice, region)
     probabilities = predict(network, stage, image, progress)
-    if confine and region is not None:
-        probabilities *= grow(region)
+    if confine and within is not None:
+        np.minimum(probabilities, within, out=probabilities)
     voxel_ml = float(np.prod(spacing_zyx(scan) * lattice.step)) / 1000
     # The least volume is meant for whole organs; a few slices cannot hold it.
     cleanup = stage.cleanup if len(scan.voxels) > 3 else replace(stage.cleanup, min_ml=0)

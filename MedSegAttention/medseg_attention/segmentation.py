@@ -33,6 +33,11 @@ class Finding:
         return self.probabilities.sum(axis=0)
 
     @cached_property
+    def doubt(self) -> np.ndarray:
+        """0 where a class is certain, 1 where the likeliest has only one half."""
+        return (2 - 2 * np.maximum(self.probabilities.max(axis=0), 1 - self.total)).clip(0, 1)
+
+    @cached_property
     def box(self) -> Box | None:
         """The lattice's points round what was found, or None if nothing was."""
         return bounding_box(self.total > self.stage.cleanup.threshold)
@@ -89,12 +94,24 @@ class Segmentation:
         )
 
     def uncertainty(self) -> Volume:
-        """Return the doubt in each voxel: 0 where a class is certain, 1 where the likeliest has only one half."""
+        """Return the greatest `Finding.doubt` in each voxel."""
+        return self._map(lambda finding: finding.doubt, list(self.findings))
 
-        def doubt(finding: Finding) -> np.ndarray:
-            return (2 - 2 * np.maximum(finding.probabilities.max(axis=0), 1 - finding.total)).clip(0, 1)
-
-        return self._map(doubt, list(self.findings))
+    def doubtful_places_mm(self, count: int = 8) -> list[np.ndarray]:
+        """Return an LPS position in each of the axial slices with most doubt, most first and at least 10 mm apart."""
+        working = self.upright or Orientation.of(self.scan.grid).grid(self.scan.grid)
+        candidates = []
+        for finding in self.findings:
+            grid, strong = finding.lattice.grid(working), finding.doubt > 0.5
+            for index in np.flatnonzero(strong.any(axis=(1, 2))):
+                pixels = np.argwhere(strong[index])
+                middle = pixels[np.abs(pixels - np.median(pixels, axis=0)).sum(axis=1).argmin()]
+                candidates.append((len(pixels) * grid.pixel_mm2, grid.positions_mm(np.array([index, *middle]))))
+        places: list[np.ndarray] = []
+        for _, place in sorted(candidates, key=lambda candidate: -candidate[0]):
+            if len(places) < count and all(abs(place[2] - other[2]) >= 10 for other in places):
+                places.append(place)
+        return places
 
     def _map(self, values_of: Callable[[Finding], np.ndarray], findings: list[Finding]) -> Volume:
         result = np.zeros(self.scan.grid.shape_zyx, np.float32)

@@ -1,14 +1,13 @@
 """A result as named segments, which may overlap: the model's labels, and the fat inside muscles."""
 
-from __future__ import annotations
-
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
-from .model import Code, Label, Model
+import numpy as np
 
-if TYPE_CHECKING:
-    import numpy as np
+from .errors import MedSegError, quoted
+from .model import Code, Label, Model, key_of
+from .volume import Grid, Volume, bounding_box
 
 KEY_TAG = "MedSegAttention.Key"
 """The segment tag that keeps a label's key when a user renames the segment."""
@@ -37,3 +36,20 @@ def segment_tags(model: Model, label: Label) -> dict[str, str]:
         "DICOM.SegmentAlgorithmName": f"MedSegAttention {model.name} {model.version}".strip(),
         KEY_TAG: label.key,
     }
+
+
+def labels_from_segments(model: Model, segments: Iterable[tuple[str, np.ndarray]], grid: Grid) -> Volume:
+    """Merge keyed masks into a model's label map. Where they overlap the higher label wins, as a tumour does over the liver."""
+    values = {key: label.value for label in model.labels for key in (label.key, key_of(label.name))}
+    labels, used, others = np.zeros(grid.shape_zyx, np.uint8), False, []
+    for key, mask in segments:
+        if value := values.get(key) or values.get(key.rstrip("_0123456789")):
+            used = True
+            if box := bounding_box(mask):
+                np.maximum(labels[box], value, out=labels[box], where=mask[box])
+        elif key != FAT.key:
+            others.append(quoted(key))
+    names = ", ".join(label.name for label in model.labels)
+    if not used:
+        raise MedSegError(f"No segment is named as the model's are ({names}): rename them.")
+    return Volume(labels, grid, warnings=(f"Segments not named {names} were left out: {', '.join(others)}.",) * bool(others))

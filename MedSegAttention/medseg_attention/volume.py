@@ -62,6 +62,11 @@ class Grid:
         return replace(self, direction=tuple((left @ right).ravel().tolist()))
 
     @property
+    def pixel_mm2(self) -> float:
+        """The area of one pixel of a slice."""
+        return float(np.linalg.norm(np.cross(*self.affine[:3, :2].T)))
+
+    @property
     def voxel_ml(self) -> float:
         """The volume of one voxel."""
         return abs(float(np.linalg.det(self.affine))) / 1000

@@ -75,6 +75,7 @@ def _add_data(parser: ArgumentParser) -> None:
 def _add_recipe_and_data(parser: ArgumentParser) -> None:
     parser.add_argument("recipe", metavar="RECIPE", help=_RECIPE_HELP)
     _add_data(parser)
+    parser.add_argument("--without", type=Path, action="append", default=[], metavar="DATASET", help="also learn from these scans, which show none of the structures")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="override the recipe, as in 'stages.*.training.batch=4'")
 
 

@@ -4,7 +4,6 @@ import functools
 import sys
 import tempfile
 from argparse import Namespace
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -15,7 +14,8 @@ from medseg_attention.model import load_model
 from medseg_attention.progress import ProgressBar
 from medseg_attention.reports.tables import aligned
 
-from .recipe import RECIPES, Table, build_recipe, override, read_table, recipe_names
+from .datasets.case import Data
+from .recipe import RECIPES, Table, override, read_table, recipe_names, recipe_summaries, starting_model
 from .run_folder import RunFolder
 
 if TYPE_CHECKING:
@@ -40,39 +40,34 @@ def _table(options: Namespace) -> Table:
     return override(read_table(options.recipe), options.set)
 
 
+def _data(options: Namespace) -> Data:
+    return Data(tuple(options.datasets), dict(options.rename), tuple(options.without))
+
+
 def _request(options: Namespace) -> "Request":
     from .run import Request
 
-    start = options.start or (options.recipe if options.recipe not in recipe_names() and Path(options.recipe).is_dir() else None)
-    model = load_model(start) if start else None
-    if model and model.folder == RunFolder(options.output).model.resolve():
-        raise MedSegError("That run would overwrite the model that it starts from: choose another folder.")
-    return Request(_table(options), tuple(options.datasets), RunFolder(options.output), options.minutes, model, renames=dict(options.rename))
+    model = load_model(options.start) if options.start else starting_model(options.recipe)
+    return Request(_table(options), _data(options), RunFolder(options.output), options.minutes, model)
 
 
 def recipes(options: Namespace) -> None:
     """List the recipes by the first line of each, or print one."""
-    texts = {name: (RECIPES / f"{name}.toml").read_text(encoding="utf-8") for name in recipe_names()}
-    if options.recipe and options.recipe not in texts:
-        raise MedSegError(f"There is no recipe '{options.recipe}': use one of {', '.join(texts)}.")
-    print(texts.get(options.recipe) or aligned([[name, text.splitlines()[0].lstrip("# ")] for name, text in texts.items()]))
+    if not options.recipe:
+        print(aligned(list(recipe_summaries().items())))
+    elif options.recipe in recipe_names():
+        print((RECIPES / f"{options.recipe}.toml").read_text(encoding="utf-8"), end="")
+    else:
+        raise MedSegError(f"There is no recipe '{options.recipe}': use one of {', '.join(recipe_names())}.")
 
 
 def prepare(options: Namespace) -> None:
     """Check and prepare the data, and show what it holds and how it would be split."""
-    from .cache import read_index
-    from .preparation import prepare_datasets
-    from .splitting import split_cases
+    from .preparation import describe, prepare_datasets
 
     with ProgressBar() as progress:
-        cases = prepare_datasets(_table(options), options.datasets, dict(options.rename), options.output, progress, _say)
-    index = read_index(options.output)
-    recipe = build_recipe(index["recipe"])
-    labelled = Counter(key for case in cases for key in case.structures)
-    print(f"{len(cases)} sound cases, which label: " + ", ".join(f"{key} in {count}" for key, count in labelled.items()) + ".")
-    for group, names in split_cases(index["patients"], recipe.split, recipe.seed).items():
-        if names:
-            print(f"{group.capitalize()}, {len(names)}: {', '.join(names)}")
+        cases = prepare_datasets(_table(options), _data(options), options.output, progress, _say)
+    print(*describe(cases, options.output), sep="\n")
 
 
 def check(options: Namespace) -> None:

@@ -57,6 +57,7 @@ class Augmentation:
         invert: The share of patches whose curve may also swap bright and dark.
         structure_shift: Brightens or darkens the structures alone, as contrast agent does.
         lesions: The share of patches that get irregular dark or bright areas inside the structures.
+        paste: The share of patches that get another patch's structures pasted in, as suits lesions.
         clip: The share of patches clipped to a narrower window.
     """
 
@@ -76,6 +77,7 @@ class Augmentation:
     invert: float = 0.0
     structure_shift: float = 0.0
     lesions: float = 0.0
+    paste: float = 0.0
     clip: float = 0.0
 
 

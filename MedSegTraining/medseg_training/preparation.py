@@ -1,7 +1,8 @@
 """Turning labelled scans into the cache, with the engine's own preprocessing."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -20,10 +21,12 @@ from medseg_attention.volume import Volume, bounding_box
 
 from . import cache
 from .automatic import fit_to_data
-from .datasets.case import Case, Masks, reference, sources
+from .datasets.case import Case, Data, Masks, reference, sources
 from .datasets.checking import check_case, fingerprint, raise_faults, relevant, repeated_patients
+from .datasets.decoys import as_empty, drawn_decoys
 from .datasets.discovery import find_cases
 from .recipe import Recipe, Table, build_recipe
+from .splitting import split_cases
 
 _CENTRES = 300
 _BYTE_WINDOW = 512  # A wider window than this is stored in 16 bits.
@@ -31,30 +34,41 @@ _BYTE_WINDOW = 512  # A wider window than this is stored in 16 bits.
 
 def prepare_datasets(
     table: Table,
-    datasets: Sequence[Path],
-    renames: dict[str, str],
+    data: Data,
     folder: Path,
     progress: Progress = silent,
     say: Callable[[str], None] = print,
 ) -> list[Case]:
     """Find, check and prepare the cases of some data sets for a recipe, and return those that it can use."""
-    found = find_cases(datasets, renames)
+    found = find_cases(data.folders, data.renames)
     recipe = build_recipe(fit_to_data(table, found))
     cases, notes = relevant(found, recipe.model)
-    for note in (*notes, *prepare(recipe, cases, folder, progress)):
+    empty = [as_empty(case, recipe.model) for case in (*find_cases(data.without), *drawn_decoys(recipe.decoys))]
+    for note in (*notes, *prepare(recipe, cases, empty, folder, progress)):
         say(f"Warning: {note}")
     return cases
 
 
-def prepare(recipe: Recipe, cases: list[Case], folder: Path, progress: Progress = silent) -> list[str]:
-    """Bring a cache up to date, and return warnings about the data.
+def describe(cases: list[Case], folder: Path) -> list[str]:
+    """Return lines on what the cases in a cache label, and how they are split."""
+    index = cache.read_index(folder)
+    recipe, labelled = build_recipe(index["recipe"]), Counter(key for case in cases for key in case.structures)
+    split = split_cases(index["patients"], recipe.split, recipe.seed)
+    return [
+        f"{len(cases)} sound cases, which label: " + ", ".join(f"{key} in {count}" for key, count in labelled.items()) + ".",
+        *(f"{group.capitalize()}, {len(names)}: {', '.join(names)}" for group, names in split.items() if names),
+    ]
+
+
+def prepare(recipe: Recipe, cases: list[Case], empty: list[Case], folder: Path, progress: Progress = silent) -> list[str]:
+    """Bring a cache up to date, and return warnings about the data. The `empty` cases are only ever trained on.
 
     Raises:
         MedSegError: Listing every faulty case; the sound ones stay prepared.
     """
     faults, prints = {}, {}
-    for done, case in enumerate(cases):
-        progress(done / len(cases), "preparing")
+    for done, case in enumerate([*cases, *empty]):
+        progress(done / (len(cases) + len(empty)), "preparing")
         files = [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in case.files if file.exists()]
         keys = {stage: cache.digest([cache.stage_key(recipe, stage), files, case.structures]) for stage in recipe.model.stages}
         entries = {stage: folder / stage.name / f"{case.name}.json" for stage in keys}
@@ -73,11 +87,12 @@ def prepare(recipe: Recipe, cases: list[Case], folder: Path, progress: Progress 
                 write_text(entries[stage], json.dumps(known[stage]))
         prints[case.name] = known[recipe.model.stages[0]]["fingerprint"]
     raise_faults(faults)
-    patients, warnings = repeated_patients(cases, prints)
+    patients, warnings = repeated_patients(cases, {case.name: prints[case.name] for case in cases})
     index = {
         "format_version": cache.FORMAT_VERSION,
         "recipe": recipe.table,
         "patients": patients,
+        "empty": [case.name for case in empty],
         "digests": {name: entry["digest"] for name, entry in prints.items()},
         "stages": {stage.name: cache.stage_key(recipe, stage) for stage in recipe.model.stages},
     }

@@ -26,6 +26,7 @@ class Recipe:
         model: The model that it makes, as yet without weights.
         plans: Each stage's plan, by name.
         seed: Fixes the split, the first weights and the order of patches.
+        decoys: How many drawn CTs of heads and thighs, without the structures, join the training cases.
         table: The plain data that it was built from.
     """
 
@@ -33,6 +34,7 @@ class Recipe:
     plans: dict[str, Plan]
     split: Splitting
     seed: int
+    decoys: int
     table: Table
 
     def channels(self, stage: Stage) -> tuple[int, int]:
@@ -44,6 +46,16 @@ class Recipe:
 def recipe_names() -> list[str]:
     """Return the names of the recipes inside the package."""
     return sorted(file.stem for file in RECIPES.glob("*.toml"))
+
+
+def recipe_summaries() -> dict[str, str]:
+    """Return the comment that opens each of those recipes, by name."""
+    return {name: (RECIPES / f"{name}.toml").read_text(encoding="utf-8").splitlines()[0].lstrip("# ") for name in recipe_names()}
+
+
+def starting_model(source: str) -> Model | None:
+    """Return the model to fine-tune, if a model folder was given as the recipe."""
+    return load_model(Path(source)) if source not in recipe_names() and Path(source).is_dir() else None
 
 
 def read_table(source: str | Path, seen: tuple[Path, ...] = ()) -> Table:
@@ -108,7 +120,7 @@ def override(table: Table, assignments: Iterable[str]) -> Table:
 
 def build_recipe(table: Table) -> Recipe:
     """Check a recipe's data."""
-    described = {key: value for key, value in table.items() if key not in ("split", "seed")}
+    described = {key: value for key, value in table.items() if key not in ("split", "seed", "decoys")}
     if described.get("modality") == "any":  # TOML has no null.
         described["modality"] = None
     try:
@@ -124,7 +136,7 @@ def build_recipe(table: Table) -> Recipe:
         structures = [*described.get("structures", []), *(entry for entry in own if entry["key"] not in named)]
         model = records.parse(Model, {**described, "stages": stages, "structures": structures})
         split = records.parse(Splitting, table.get("split", {}), "split")
-        return Recipe(model, plans, split, int(table.get("seed", 0)), table)
+        return Recipe(model, plans, split, abs(int(table.get("seed", 0))), int(table.get("decoys", 0)), table)
     except (ValueError, TypeError, AttributeError) as error:
         raise MedSegError(f"The recipe is wrong ({error}): correct that entry.") from error
 

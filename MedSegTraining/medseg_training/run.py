@@ -4,7 +4,7 @@ import hashlib
 import shutil
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ from medseg_attention.progress import Progress, part, silent
 from medseg_attention.stage import Stage
 
 from . import cache
-from .datasets.case import Case
+from .datasets.case import Case, Data
 from .devices import Team
 from .export import export_network, restore_network
 from .logs import read_log
@@ -38,7 +38,6 @@ class Request:
     """What to train.
 
     Attributes:
-        datasets: Data set folders, or one cache that `medseg prepare` made.
         minutes: Fit the whole run into this time, instead of following the recipe's steps.
         start_from: The model whose weights the stages start from.
         stages: Train only these; the others are taken from `start_from`, or left for another call.
@@ -47,26 +46,27 @@ class Request:
     """
 
     table: Table
-    datasets: tuple[Path, ...]
+    data: Data
     run: RunFolder
     minutes: float | None = None
     start_from: Model | None = None
     stages: tuple[str, ...] = ()
     fresh: bool = False
-    renames: dict[str, str] = field(default_factory=dict)
     cache: Path | None = None
 
 
 def train(request: Request, team: Team, progress: Progress = silent, say: Callable[[str], None] = print) -> Model | None:
     """Run or resume a request. Return the model, or None if stages remain or another process writes it."""
     began, run = time.monotonic(), request.run
-    prepared = len(request.datasets) == 1 and cache.is_cache(request.datasets[0])
-    folder = request.datasets[0] if prepared else request.cache or run.root / "cache"
+    if request.start_from and request.start_from.folder == run.model.resolve():
+        raise MedSegError("That run would overwrite the model that it starts from: choose another folder.")
+    prepared = len(request.data.folders) == 1 and cache.is_cache(request.data.folders[0])
+    folder = request.data.folders[0] if prepared else request.cache or run.root / "cache"
     cases: list[Case] = []
     if team.leads and not prepared:
         from .preparation import prepare_datasets
 
-        cases = prepare_datasets(request.table, request.datasets, request.renames, folder, part(progress, 0, 0.02), say)
+        cases = prepare_datasets(request.table, request.data, folder, part(progress, 0, 0.02), say)
     team.wait()
     index = cache.read_index(folder)
     recipe = build_recipe(index["recipe"] if "automatic" in request.table else request.table)
@@ -91,7 +91,8 @@ def train(request: Request, team: Team, progress: Progress = silent, say: Callab
         finished = run.weights(stage.name).is_file()
         team.wait()
         if not finished:
-            training, validation = (cache.load_prepared(folder, stage.name, split[key]) for key in ("training", "validation"))
+            groups = (split["training"] + index["empty"], split["validation"])
+            training, validation = (cache.load_prepared(folder, stage.name, group) for group in groups)
             if not any(len(case.centres) for case in training):
                 raise MedSegError(
                     f"No training case shows {' or '.join(stage.outputs)}, which stage {stage.name} learns: add such cases, "

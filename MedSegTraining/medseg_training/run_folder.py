@@ -27,6 +27,11 @@ class RunFolder:
         """The evaluation on the patients that were kept out."""
         return self.root / "report"
 
+    @property
+    def begun(self) -> bool:
+        """Whether the folder holds a run."""
+        return (self.root / "run.json").is_file()
+
     def stage(self, name: str) -> Path:
         """Return the folder of a stage's checkpoint, logs and weights."""
         return self.root / "stages" / name
@@ -38,7 +43,7 @@ class RunFolder:
     def state(self) -> dict[str, Any] | None:
         """Return the recipe and split that the run began with; None if it has not begun."""
         file = self.root / "run.json"
-        if not file.is_file():
+        if not self.begun:
             return None
         try:
             state = json.loads(file.read_bytes())

@@ -14,6 +14,7 @@ from .augmentation import vary_intensity
 from .cache import Prepared
 from .plan import Plan
 
+_EMPTY_SHARE = 0.15  # At most this many patches come from scans without the structures, for each from one with.
 _OPEN_CASES = 100  # Each holds two file descriptors, and macOS allows a process 256.
 
 
@@ -44,7 +45,10 @@ class Sampler:
         self._arrays = functools.lru_cache(_OPEN_CASES)(lambda index: cases[index].arrays())
         self.shapes = [self._arrays(index)[0].shape for index in range(len(cases))]
         # A long scan holds more than a single slice does, but not in proportion.
-        chances = np.sqrt([min(shape[0], 25) * (1 if len(case.centres) else 0.1) for shape, case in zip(self.shapes, cases, strict=True)])
+        chances = np.sqrt([min(shape[0], 25) for shape in self.shapes])
+        empty = np.array([not len(case.centres) for case in cases])
+        if empty.any() and not empty.all():
+            chances[empty] *= min(_EMPTY_SHARE * chances[~empty].sum() / chances[empty].sum(), 1)
         self._chances = chances / chances.sum()
         rows, columns = (torch.arange(size, device=device) - (size - 1) / 2 for size in stage.field[1:])
         self._offsets = torch.stack(torch.meshgrid(columns, rows, indexing="xy"), -1)
@@ -61,6 +65,13 @@ class Sampler:
         patches = [self._patch(index, warp, random) for index, warp in zip(indices, warps, strict=True)]
         image, planes, labelled = (torch.stack(parts) for parts in zip(*patches, strict=True))
         target, count = planes[:, : len(stage.outputs)], stage.field[0]
+        if share := self._plan.augmentation.paste:
+            room = planes[:, -1] if planes.shape[1] > len(stage.outputs) else torch.ones_like(image)
+            donors = image.roll(1, 0), target.roll(1, 0)
+            for index in np.flatnonzero(random.random(len(image)) < share):
+                pasted = donors[1][index] * room[index]
+                image[index].lerp_(donors[0][index], (2 * pasted.sum(0)).clamp_(max=1))
+                target[index] = torch.maximum(target[index] * (1 - pasted.sum(0)), pasted)
         image = vary_intensity(image, target.sum(1), self._plan.augmentation, stage.intensity, random)
         return Batch(
             image if stage.dimensions == 2 else image[:, None],

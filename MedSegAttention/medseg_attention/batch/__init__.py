@@ -3,16 +3,19 @@
 from dataclasses import astuple
 from pathlib import Path
 
+from ..checks import checked_values
 from ..errors import MedSegError
 from ..inference import open_network
+from ..measurements import measure_labels
 from ..model import Model
+from ..outputs import Result
 from ..progress import Progress, silent
 from .discovery import Job
 from .ledger import SEGMENTATIONS, Ledger, Record
 from .summary import write_summary
-from .work import Settings, run_here, run_on_cluster
+from .work import Settings, record_of, run_here, run_on_cluster
 
-__all__ = ["Settings", "run_batch"]
+__all__ = ["Settings", "record_correction", "run_batch"]
 
 
 def run_batch(
@@ -43,7 +46,7 @@ def run_batch(
         if record and record["stamp"] == stamps[job.key] and target.is_file():
             records[job.key] = record
             continue
-        if record and target.is_file() and record["written"] != _written(target):
+        if target.is_file() and record and record["written"] != _written(target):
             _set_aside(target)
         tasks.append((job, target))
     finished = len(records)
@@ -61,6 +64,20 @@ def run_batch(
     ordered = [records[job.key] for job in jobs]
     write_summary(model, jobs, ordered, output, identifiers=identifiers)
     return ordered
+
+
+def record_correction(model: Model, jobs: list[Job], records: list[Record], scan: str, output: Path, settings: Settings) -> list[Record]:
+    """Measure a scan's segmentation again after it was edited in place, and return the records with the new figures."""
+    from ..reading.segments import read_labels
+
+    index = [record["scan"] for record in records].index(scan)
+    volume = checked_values(jobs[index].read(), model.modality)
+    labels = read_labels(model, output / records[index]["segmentation"], volume.grid)
+    record = records[index] | record_of(model, Result(volume, labels, measure_labels(model, volume, labels, settings.options)))
+    Ledger(output, model.name, jobs).store(jobs[index], record)
+    records = [*records[:index], record, *records[index + 1 :]]
+    write_summary(model, jobs, records, output, identifiers=False)
+    return records
 
 
 def _written(file: Path) -> list[int]:

@@ -39,7 +39,7 @@ def write_summary(model: Model, jobs: list[Job], records: list[Record], output: 
         rows.append(
             name
             | (source if identifiers else {})
-            | {"status": "failed" if record["error"] else "ok", "model": model.name, "model_version": model.version}
+            | {"status": "failed" if record["error"] else "corrected" if record.get("corrected") else "ok", "model": model.name, "model_version": model.version}
             | {"uncertainty": record.get("uncertainty"), "segmentation": record.get("segmentation", "")}
             | {"warnings": " ".join(record.get("warnings", [])), "error": without_names(record["error"])}
             | record.get("values", {})

@@ -9,7 +9,7 @@ from pathlib import Path
 from ..errors import Cancelled, MedSegError, explain
 from ..measurements.options import Options
 from ..model import Model
-from ..outputs import Outputs
+from ..outputs import Outputs, Result
 from ..progress import Progress, silent
 from ..reports import as_record
 from ..reports.pictures import encoded, overlay
@@ -42,14 +42,20 @@ def outline_one(model: Model, read: Callable[[], Volume], target: Path, settings
         volume, outputs = read(), Outputs(target)
         outputs.check(model, [volume], [])
         (result,) = process(model, [volume], settings.options, progress)
-        picture = encoded(overlay(model, result.scan, result.labels, result.measurements.fat, size=240, views=1))
+        record = record_of(model, result)
         outputs.write(model, [result], result.measurements)
     except Cancelled:
         raise
     except Exception as error:
         return {"error": explain(error)}
-    score = result.segmentation.uncertainty_score if result.segmentation else None
-    return as_record(model, result.measurements) | {"error": "", "uncertainty": score, "picture": base64.b64encode(picture).decode()}
+    return record
+
+
+def record_of(model: Model, result: Result) -> Record:
+    """Return what the table and the contact sheet show of a result."""
+    picture = encoded(overlay(model, result.scan, result.labels, result.measurements.fat, size=240, views=1))
+    record = as_record(model, result.measurements) | {"error": "", "picture": base64.b64encode(picture).decode()}
+    return record | ({"uncertainty": result.segmentation.uncertainty_score} if result.segmentation else {"corrected": True})
 
 
 def run_here(model: Model, tasks: list[Task], settings: Settings, progress: Callable[[], None]) -> Iterator[tuple[Job, Record]]:

@@ -5,11 +5,6 @@ import numpy as np
 from ..volume import Grid
 
 
-def pixel_mm2(grid: Grid) -> float:
-    """Return the area of one pixel of a slice."""
-    return float(np.linalg.norm(np.cross(*grid.affine[:3, :2].T)))
-
-
 def faces(mask: np.ndarray) -> np.ndarray:
     """Return, as fractional indices, the middles of the faces where each line through a mask first enters and last leaves it."""
     points = []

@@ -11,7 +11,6 @@ from ..outline import Outline
 from ..resampling import regrid
 from ..volume import Volume
 from .fat import find_threshold
-from .geometry import pixel_mm2
 from .options import Options
 from .results import Cell, Measurements, number, position
 
@@ -88,7 +87,7 @@ def _muscle_and_side(key: str) -> tuple[str, str]:
 
 def _rows(model: Model, outline: Outline, shares: np.ndarray | None, options: Options) -> list[dict[str, Cell]]:
     rows: list[dict[str, Cell]] = []
-    pixel, values = pixel_mm2(outline.grid), {label.key: label.value for label in model.labels}
+    pixel, values = outline.grid.pixel_mm2, {label.key: label.value for label in model.labels}
     for index in sorted(range(len(outline.voxels)), key=outline.slice_number):
         plane, slice_number = outline.voxels[index], outline.slice_number(index)
         counts = np.bincount(plane.ravel(), minlength=256)

@@ -5,7 +5,6 @@ import numpy as np
 from ..model import Model
 from ..outline import Outline
 from ..volume import Volume
-from .geometry import pixel_mm2
 from .options import Options
 from .results import Cell, Measurements, number
 
@@ -13,7 +12,7 @@ from .results import Cell, Measurements, number
 def size(key: str, mask: np.ndarray, outline: Outline) -> dict[str, Cell]:
     """Return a mask's volume, or its area if the scan is a single slice."""
     if outline.scan_shape[0] == 1:
-        return {f"{key}_area_mm2": number(np.count_nonzero(mask) * pixel_mm2(outline.grid))}
+        return {f"{key}_area_mm2": number(np.count_nonzero(mask) * outline.grid.pixel_mm2)}
     return {f"{key}_volume_ml": number(np.count_nonzero(mask) * outline.grid.voxel_ml)}
 
 

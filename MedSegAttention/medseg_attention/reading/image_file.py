@@ -3,7 +3,6 @@
 import gzip
 import math
 import os
-import re
 import zlib
 from dataclasses import replace
 from pathlib import Path
@@ -14,6 +13,7 @@ import SimpleITK as sitk
 from ..errors import MedSegError, quoted
 from ..itk_files import plain_path, suffix_of
 from ..volume import Grid, Volume
+from . import integrity
 from .limits import check_voxels
 
 MODALITY_KEY = "0008|0060"
@@ -31,55 +31,19 @@ def read_image(path: Path) -> sitk.Image:
     try:
         with plain_path(path) as name:
             reader.SetFileName(name)
+            meta = integrity.meta_header(path) if suffix.startswith(".mh") else None
             reader.ReadImageInformation()
             check_voxels((*reader.GetSize(), *[n for n in [reader.GetNumberOfComponents()] if n > 1]))
             if suffix.startswith(".nii"):
-                _check_nifti_length(path, reader)
-            elif suffix.startswith(".mh"):
-                _check_meta_length(path, reader)
+                integrity.check_nifti(path, reader)
+            elif meta:
+                integrity.check_meta(path, meta, reader)
             image = reader.Execute()
     except (RuntimeError, EOFError, ValueError, TypeError, zlib.error, gzip.BadGzipFile) as error:
         raise MedSegError(f"{quoted(path.name)} is truncated, damaged or not a {suffix} file: copy or export it again.") from error
     if suffix.startswith(".nii") and image.GetDimension() == 3:
         _restore_shear(image)
     return image
-
-
-def _check_nifti_length(path: Path, reader: sitk.ImageFileReader) -> None:
-    """ITK fills the missing end of a NIfTI file with zeros, and says nothing."""
-    sizes = [int(reader.GetMetaData(f"dim[{axis + 1}]")) for axis in range(int(reader.GetMetaData("dim[0]")))]
-    needed = int(float(reader.GetMetaData("vox_offset"))) + math.prod(sizes) * int(reader.GetMetaData("bitpix")) // 8
-    with path.open("rb") as file:
-        compressed = file.read(2) == b"\x1f\x8b"
-        length = file.seek(-4, os.SEEK_END) + 4
-        if compressed and int.from_bytes(file.read(), "little") == needed % 2**32:
-            return
-    if compressed:
-        with gzip.open(path) as unpacked:
-            length = unpacked.seek(0, os.SEEK_END)
-    if length < needed:
-        raise EOFError
-
-
-def _check_meta_length(path: Path, reader: sitk.ImageFileReader) -> None:
-    """ITK reports a short MetaImage file on standard error, and returns whatever memory held."""
-    with path.open("rb") as file:
-        found = re.match(rb"(.*?)ElementDataFile *= *([^\r\n]*)\r?\n", file.read(1 << 20), re.DOTALL)
-    if not found or b"%" in found[2] or found[2].startswith(b"LIST"):
-        return
-    local = found[2].strip().upper() == b"LOCAL"
-    data = path if local else path.parent / os.fsdecode(found[2].strip())
-    if not data.is_file():
-        raise MedSegError(f"{quoted(path.name)} needs its data file {quoted(data.name)}: put that beside it.")
-    if stated := re.search(rb"CompressedDataSize *= *(\d+)", found[1]):
-        needed = int(stated[1])
-    elif re.search(rb"CompressedData *= *[Tt]", found[1]):
-        return
-    else:
-        components = reader.GetNumberOfComponents()
-        needed = math.prod(reader.GetSize()) * components * sitk.Image([1, 1], reader.GetPixelID()).GetSizeOfPixelComponent()
-    if data.stat().st_size - found.end() * local < needed:
-        raise EOFError
 
 
 def _restore_shear(image: sitk.Image) -> None:

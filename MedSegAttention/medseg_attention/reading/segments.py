@@ -1,7 +1,7 @@
 """Reading outlines: label maps by value, and Slicer or DICOM segmentations by segment name."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +11,7 @@ from ..errors import MedSegError, quoted
 from ..itk_files import suffix_of
 from ..model import Model, key_of
 from ..resampling import regrid
-from ..segments import FAT, KEY_TAG
+from ..segments import KEY_TAG, labels_from_segments
 from ..volume import Grid, Volume, bounding_box
 from .image_file import grid_of, read_image, volume_of
 
@@ -93,23 +93,6 @@ def _dicom_segments(path: Path, grid: Grid) -> Iterator[tuple[str, np.ndarray]]:
     for name, volume in volumes:
         mask = np.ascontiguousarray(volume.array[..., 0] >= 0.5).view(np.uint8)
         yield key_of(name), on_grid(Volume(mask, Grid.from_affine(mask.shape, volume.affine[:, [2, 1, 0, 3]])), grid).view(bool)
-
-
-def labels_from_segments(model: Model, segments: Iterable[tuple[str, np.ndarray]], grid: Grid) -> Volume:
-    """Merge keyed masks into a model's label map. Where they overlap the higher label wins, as a tumour does over the liver."""
-    values = {key: label.value for label in model.labels for key in (label.key, key_of(label.name))}
-    labels, used, others = np.zeros(grid.shape_zyx, np.uint8), False, []
-    for key, mask in segments:
-        if value := values.get(key) or values.get(key.rstrip("_0123456789")):
-            used = True
-            if box := bounding_box(mask):
-                np.maximum(labels[box], value, out=labels[box], where=mask[box])
-        elif key != FAT.key:
-            others.append(quoted(key))
-    names = ", ".join(label.name for label in model.labels)
-    if not used:
-        raise MedSegError(f"No segment is named as the model's are ({names}): rename them.")
-    return Volume(labels, grid, warnings=(f"Segments not named {names} were left out: {', '.join(others)}.",) * bool(others))
 
 
 def labels_from_image(model: Model, image: sitk.Image, grid: Grid) -> Volume:

@@ -8,7 +8,7 @@ from typing import Any
 from .. import __version__
 from ..atomic import write_text
 from ..errors import without_names
-from ..measurements.results import Cell, Measurements, column_title, heading, shown
+from ..measurements.results import POSITION, Cell, Measurements, column_title, heading, shown
 from ..model import Model
 from .tables import aligned, write_csv
 
@@ -16,14 +16,11 @@ REPORT_FORMATS = (".json", ".csv", ".html")
 _PRINTED_ROWS = 60
 
 
-def visible_columns(rows: list[dict[str, Cell]]) -> list[str]:
-    """Return the columns worth showing to a person; files get them all."""
+def table_cells(rows: list[dict[str, Cell]], *, positions: bool = True) -> tuple[list[str], list[list[str]]]:
+    """Return the titles and cells of the columns worth showing to a person; JSON and CSV get them all."""
+    hidden = ("diameter_from", "diameter_to", *(() if positions else POSITION))
     keys = dict.fromkeys(key for row in rows for key in row)
-    return [key for key in keys if not key.startswith(("diameter_from", "diameter_to")) and any(row.get(key) != "" for row in rows)]
-
-
-def _grid(rows: list[dict[str, Cell]]) -> tuple[list[str], list[list[str]]]:
-    columns = visible_columns(rows)
+    columns = [key for key in keys if not key.startswith(hidden) and any(row.get(key) != "" for row in rows)]
     return [column_title(key) for key in columns], [[shown(row.get(key)) for key in columns] for row in rows]
 
 
@@ -39,7 +36,7 @@ def as_text(measurements: Measurements) -> str:
         if len(rows) > _PRINTED_ROWS or (rows and name == "profile"):
             parts.append(f"The {name} table has {len(rows)} rows; --report writes them.")
         elif rows:
-            titles, cells = _grid([{key: row[key] for key in row if not key.startswith("position") or name == "lesions"} for row in rows])
+            titles, cells = table_cells(rows, positions=name == "lesions")
             parts.append(aligned([titles, *cells]))
     return "\n\n".join(parts)
 
@@ -82,5 +79,5 @@ def _page(model: Model, measurements: Measurements, record: dict[str, Any], pict
     ]
     for name, rows in measurements.tables.items():
         if rows:
-            body += [tag("h2", name.capitalize()), table(*_grid(rows))]
+            body += [tag("h2", name.capitalize()), table(*table_cells(rows))]
     return page(model.title, *body, tag("h2", "Methods"), items(measurements.methods))

@@ -9,7 +9,8 @@ from pathlib import Path
 from ..atomic import write_text
 
 
-def _cell(value: object) -> object:
+def inert(value: object) -> object:
+    """Return a cell that a spreadsheet will not run as a formula; not a number becomes blank."""
     if isinstance(value, str) and (value.lstrip().startswith(("=", "+", "-", "@")) or value.startswith(("\t", "\r"))):
         return "'" + value
     return None if isinstance(value, float) and math.isnan(value) else value
@@ -21,8 +22,8 @@ def write_csv(path: Path, rows: Sequence[Mapping[str, object]]) -> None:
     text = io.StringIO()
     # Quoting all text keeps it in one cell also where the spreadsheet splits at semicolons.
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
-    csv.writer(text).writerow(map(_cell, columns))
-    writer.writerows([_cell(row.get(key)) for key in columns] for row in rows)
+    csv.writer(text).writerow(map(inert, columns))
+    writer.writerows([inert(row.get(key)) for key in columns] for row in rows)
     write_text(path, text.getvalue())
 
 

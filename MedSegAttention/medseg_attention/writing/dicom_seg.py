@@ -74,8 +74,8 @@ def write_dicom_seg(model: Model, layers: list[Layer], scan: Volume, path: Path)
         device_serial_number="0",
         series_description="MedSegAttention, research use only",
         omit_empty_frames=bool(planes),
-        specific_character_set="ISO_IR 192",
     )
+    segmentation.SpecificCharacterSet = "ISO_IR 192"
     segmentation.save_as(path)
 
 

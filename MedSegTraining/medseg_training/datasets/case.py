@@ -1,7 +1,7 @@
 """One labelled scan, whatever layout it came from."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +12,21 @@ from medseg_attention.volume import Volume
 
 Masks = Mapping[str, np.ndarray]
 """A boolean array on the scan's grid for every structure that the case labels. An absent key means unlabelled."""
+
+
+@dataclass(frozen=True)
+class Data:
+    """What a user gave to train on.
+
+    Attributes:
+        folders: Data sets, or one cache that `medseg prepare` made.
+        renames: New names for structures, by the data sets' own.
+        without: Data sets whose scans show none of the structures.
+    """
+
+    folders: tuple[Path, ...]
+    renames: dict[str, str] = field(default_factory=dict)
+    without: tuple[Path, ...] = ()
 
 
 @dataclass(frozen=True)

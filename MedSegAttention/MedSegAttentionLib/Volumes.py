@@ -1,0 +1,87 @@
+"""Volume nodes as the engine's volumes, and back."""
+
+from pathlib import Path
+
+import numpy as np
+import slicer
+
+from medseg_attention.checks import looks_like_ct, thinned
+from medseg_attention.errors import MedSegError
+from medseg_attention.volume import Grid, Volume
+
+from . import Geometry
+
+
+def _hierarchy() -> slicer.vtkMRMLSubjectHierarchyNode:
+    return slicer.mrmlScene.GetSubjectHierarchyNode()
+
+
+def statedModality(volumeNode: slicer.vtkMRMLScalarVolumeNode) -> str | None:
+    """Return the modality that Slicer's DICOM loader recorded."""
+    item = _hierarchy().GetItemByDataNode(volumeNode)
+    modality = _hierarchy().GetItemAttribute(item, "DICOM.Modality") if item else ""
+    return modality if modality not in ("", "OT") else None
+
+
+def patientId(volumeNode: slicer.vtkMRMLScalarVolumeNode) -> str:
+    """Return the DICOM ID of the patient that a volume is filed under; empty if there is none."""
+    item = _hierarchy().GetItemByDataNode(volumeNode)
+    return _hierarchy().GetAttributeFromItemAncestor(item, "DICOM.PatientID") if item else ""
+
+
+def dicomFiles(volumeNode: slicer.vtkMRMLScalarVolumeNode) -> list[Path]:
+    """Return the files of a volume that was loaded from the DICOM database."""
+    uids = (volumeNode.GetAttribute("DICOM.instanceUIDs") or "").split()
+    names = [slicer.dicomDatabase.fileForInstance(uid) for uid in dict.fromkeys(uids)]
+    if not names or not all(names):
+        raise MedSegError("A DICOM SEG refers to its source series: load the scan through Slicer's DICOM module, or export .seg.nrrd.")
+    return [Path(name) for name in names]
+
+
+def fileBeside(node: slicer.vtkMRMLNode, volumeNode: slicer.vtkMRMLScalarVolumeNode) -> None:
+    """File a node under the same patient and study as a volume."""
+    hierarchy = _hierarchy()
+    volumeItem = hierarchy.GetItemByDataNode(volumeNode)
+    parent = hierarchy.GetItemParent(volumeItem) if volumeItem else hierarchy.GetSceneItemID()
+    hierarchy.SetItemParent(hierarchy.GetItemByDataNode(node) or hierarchy.CreateItem(parent, node), parent)
+
+
+def ownVolume(volumeNode: slicer.vtkMRMLScalarVolumeNode | None) -> Volume:
+    """Return a view of a node's voxels, on its grid without its parent transform."""
+    image = volumeNode.GetImageData() if volumeNode else None
+    if not volumeNode or image is None or not image.GetPointData().GetScalars():
+        raise MedSegError("There is no scan: load one and select it as the volume.")
+    if image.GetNumberOfScalarComponents() > 1 or volumeNode.IsA("vtkMRMLLabelMapVolumeNode"):
+        raise MedSegError("The volume is a colour image or a label map: select the original grey-level scan.")
+    return Volume(Geometry.voxelsOf(image), Geometry.ownGrid(volumeNode), statedModality(volumeNode))
+
+
+def likelyModality(volumeNode: slicer.vtkMRMLScalarVolumeNode) -> str:
+    """Return the stated modality, or else the one that the values suggest."""
+    volume = ownVolume(volumeNode)
+    return volume.modality or ("CT" if looks_like_ct(thinned(volume)) else "MR")
+
+
+def placedVolume(volumeNode: slicer.vtkMRMLScalarVolumeNode) -> tuple[Volume, bool]:
+    """Return a node's voxels where its parent transform puts them, as nearly as a grid can; and whether it warps them."""
+    volume = ownVolume(volumeNode)
+    grid, warped = Geometry.fitted(volume.grid, Geometry.between(volumeNode, None))
+    return Volume(volume.voxels, grid, volume.modality), warped
+
+
+def worldVolume(volumeNode: slicer.vtkMRMLScalarVolumeNode) -> Volume:
+    """Return the scan as the views show it, resampled if its transform warps it. Sizes are measured on this."""
+    volume, warped = placedVolume(volumeNode)
+    if not warped:
+        return volume
+    own = Geometry.ownGrid(volumeNode)
+    corners = volume.grid.indices_zyx(Geometry.moved(own.corners_mm, Geometry.between(volumeNode, None)))
+    low, high = np.minimum(corners.min(axis=0).round(), 0), np.maximum(corners.max(axis=0).round() + 1, own.shape_zyx)
+    grid = volume.grid.crop(tuple(slice(int(start), int(stop)) for start, stop in zip(low, high, strict=True)))
+    voxels = Geometry.resliced(volume.voxels, own, grid, Geometry.between(None, volumeNode), linear=True)
+    return Volume(voxels, grid, volume.modality)
+
+
+def addVolume(voxels: np.ndarray, grid: Grid, name: str) -> slicer.vtkMRMLScalarVolumeNode:
+    """Add a volume node to the scene."""
+    return slicer.util.addVolumeFromArray(voxels, Geometry.rasMatrix(grid), slicer.mrmlScene.GenerateUniqueName(name))

@@ -1,0 +1,116 @@
+"""What the worker does. This runs outside Slicer: it imports the engine and no slicer, vtk or qt."""
+
+import hashlib
+import hmac
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from medseg_attention import batch
+from medseg_attention.batch.discovery import Job, discover
+from medseg_attention.batch.summary import by_doubt
+from medseg_attention.checks import checked_values
+from medseg_attention.errors import MedSegError
+from medseg_attention.inference import open_network
+from medseg_attention.measurements import measure_labels
+from medseg_attention.measurements.options import Options
+from medseg_attention.measurements.results import Measurements
+from medseg_attention.model import Model
+from medseg_attention.orientation import oriented
+from medseg_attention.outline import Outline
+from medseg_attention.outputs import Outputs, Result
+from medseg_attention.pipeline import segment_volume
+from medseg_attention.plausibility import review
+from medseg_attention.progress import Progress, part
+from medseg_attention.reading.dicom_series import choose, find_series
+from medseg_attention.reading.dicom_volume import read_series
+from medseg_attention.reading.segments import on_grid
+from medseg_attention.reading.sources import Source
+from medseg_attention.reports import REPORT_FORMATS
+from medseg_attention.volume import Box, Volume, bounding_box
+from medseg_attention.writing import write_map, write_segmentation
+
+
+def warmUp(progress: Progress, model: Model) -> None:
+    """Load a model, so that the first click costs only the computation."""
+    for stage in model.stages:
+        open_network(model.weights(stage))
+
+
+def segment(progress: Progress, model: Model, scan: Volume, within: Box | None, uncertainty: bool) -> dict[str, Any]:
+    """Return the labels, and the uncertainty in percent if asked for, each cut down and with its first index."""
+    result = segment_volume(model, scan, progress, within)
+    start = np.array([side.start for side in within] if within else [0, 0, 0])
+
+    def cut(voxels: np.ndarray) -> tuple[np.ndarray, list[int]]:
+        box = bounding_box(voxels) or (slice(0, 1),) * 3
+        return np.ascontiguousarray(voxels[box]), (start + [side.start for side in box]).tolist()
+
+    answer: dict[str, Any] = {"labels": cut(result.labels.voxels), "warnings": list(result.scan.warnings)}
+    answer["doubtful"] = [scan.grid.indices_zyx(place).tolist() for place in result.doubtful_places_mm()]
+    answer["review"] = review(model, result.scan, Outline.of(result.labels))
+    if within:  # Measuring sees the whole scan, so only here can it show that the region cuts the organ.
+        answer["warnings"] += [note.replace("the scan", "the region") for note in answer["review"] if "cut off" in note]
+    if uncertainty:
+        doubt, first = cut(result.uncertainty().voxels)
+        answer["uncertainty"] = (np.rint(100 * doubt).astype(np.uint8), first)
+    return answer
+
+
+def measure(progress: Progress, model: Model, scan: Volume, labels: Volume, options: Options) -> Measurements:
+    """Measure the current segments."""
+    progress(0.5, "measuring")
+    return measure_labels(model, checked_values(scan, model.modality), labels, options)
+
+
+def export(progress: Progress, model: Model, scan: Volume, labels: Volume, options: Options, path: Path, inputs: list[Path]) -> Path:
+    """Write the current segments, or a report on them, as the path's ending says."""
+    progress(0.5, "writing")
+    scan = checked_values(scan, model.modality)
+    outputs = Outputs(reports=(path,)) if path.suffix.lower() in REPORT_FORMATS else Outputs(path)
+    outputs.check(model, [scan], inputs)
+    measurements = measure_labels(model, scan, labels, options)
+    outputs.write(model, [Result(scan, labels, measurements)], measurements)
+    return path
+
+
+def exportDicom(progress: Progress, model: Model, own: Volume, world: Volume, options: Options, path: Path, files: list[Path]) -> Path:
+    """Write a DICOM SEG from the labels on the volume's own grid or, where Slicer corrects a tilt by a transform, in the world."""
+    scan = read_series(choose(find_series([Source(file) for file in files])[0], None, None, stacks=False)[0])
+    labels = own if oriented(own).grid.matches(oriented(scan).grid, 0.5) else world
+    return export(progress, model, scan, replace(labels, voxels=on_grid(labels, scan.grid), grid=scan.grid), options, path, files)
+
+
+def addToTrainingSet(progress: Progress, model: Model, scan: Volume, labels: Volume, folder: Path, salt: str, patient: str) -> Path:
+    """Save a case as <patient's pseudonym>/<scan's pseudonym>, with voxels and geometry and nothing else."""
+
+    def pseudonym(data: bytes) -> str:
+        return hmac.new(salt.encode(), data, hashlib.sha256).hexdigest()[:12]
+
+    progress(0.5, "saving")
+    scan = checked_values(scan, model.modality)
+    if labels.warnings:
+        raise MedSegError(f"{labels.warnings[0]} Rename or remove them, so that nothing is saved as background by mistake.")
+    stem = folder / f"patient-{pseudonym(patient.strip().casefold().encode())}" / f"scan-{pseudonym(scan.voxels.tobytes())}"
+    write_map(scan, stem.with_suffix(".nrrd"))
+    write_segmentation(model, labels, stem.with_suffix(".seg.nrrd"))
+    return stem.with_suffix(".seg.nrrd")
+
+
+def runBatch(progress: Progress, model: Model, folder: Path, output: Path, settings: batch.Settings) -> dict[str, Any]:
+    """Outline a folder; return its jobs, their records, what was skipped, and the order in which to review them."""
+    jobs, skipped = discover(folder, model, output, part(progress, 0, 0.05))
+    records = batch.run_batch(model, jobs, output, settings, part(progress, 0.05, 1))
+    return {"jobs": jobs, "records": records, "skipped": skipped, "order": [records.index(record) for record in by_doubt(records)]}
+
+
+def readScan(progress: Progress, job: Job) -> Volume:
+    """Read one scan of a batch."""
+    return replace(job.read(), source=None)
+
+
+def recordCorrection(progress: Progress, *arguments: Any) -> list[dict[str, Any]]:
+    """Bring a batch's table up to date with an edited segmentation."""
+    return batch.record_correction(*arguments)

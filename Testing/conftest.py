@@ -1,0 +1,45 @@
+import json
+
+import pytest
+from hypothesis import settings
+
+from helpers import dicom_slices, lumbar, save, save_dicom
+from medseg_attention.model import load_model
+from medseg_attention.phantom import abdomen
+from medseg_attention.pipeline import segment_volume
+
+settings.register_profile("quick", derandomize=True, max_examples=30, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def phantom():
+    return abdomen()
+
+
+@pytest.fixture(scope="session")
+def outlined(phantom):
+    return segment_volume(load_model("liver"), phantom[0])
+
+
+@pytest.fixture(scope="session")
+def phantom_file(phantom, tmp_path_factory):
+    return save(phantom[0], tmp_path_factory.mktemp("phantom") / "ct.nii")
+
+
+@pytest.fixture(scope="session")
+def phantom_dicom(phantom, tmp_path_factory):
+    return save_dicom(dicom_slices(phantom[0]), tmp_path_factory.mktemp("dicom"))
+
+
+@pytest.fixture(scope="session")
+def lumbar_set(tmp_path_factory):
+    """Five drawn patients in nnU-Net's layout."""
+    root = tmp_path_factory.mktemp("lumbar")
+    for number in range(5):
+        scan, labels, _ = lumbar((2, 96, 120), 300 + 50 * number, (2 + 0.03 * number, 1.9, 4.4))
+        save(scan, root / "imagesTr" / f"p{number}_0000.nii.gz")
+        save(labels, root / "labelsTr" / f"p{number}.nii.gz")
+    names = {"background": 0} | {label.key: label.value for label in load_model("multifidus").labels}
+    (root / "dataset.json").write_text(json.dumps({"channel_names": {"0": "T1"}, "labels": names}))
+    return root
