@@ -1,4 +1,4 @@
-"""The MedSegAttention module of 3D Slicer. Its parts load when it is first opened, so Slicer starts as fast as before."""
+"""The MedSegAttention module of 3D Slicer. Its parts load when it is first opened, not when Slicer starts."""
 
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,9 @@ from slicer.ScriptedLoadableModule import (
     ScriptedLoadableModuleWidget,
 )
 
-_EFFECT = Path(__file__).resolve().parent / "MedSegAttentionLib" / "SegmentEditorMedSegAttention" / "SegmentEditorEffect.py"
+_EFFECT = (
+    Path(__file__).resolve().parent / "MedSegAttentionLib" / "SegmentEditorMedSegAttention" / "SegmentEditorEffect.py"
+)
 
 
 class MedSegAttention(ScriptedLoadableModule):
@@ -24,11 +26,13 @@ class MedSegAttention(ScriptedLoadableModule):
         parent.dependencies = ["Segmentations", "SegmentEditor"]
         parent.contributors = ["The MedSegAttention maintainers"]
         parent.helpText = (
-            "Outlines the liver, liver tumours and the aorta on CT, and the prostate and back muscles on MRI, in seconds "
-            "and on this computer. Pick a volume and a structure, press Apply, and correct the result with Refine. "
-            "This is research software, not a medical device."
+            "Outlines the liver, liver tumours and the aorta on CT, and the prostate and back muscles on MRI, "
+            "in seconds and on this computer. Pick a volume and a structure, press Apply, and correct the result with "
+            "Refine. This is research software, not a medical device."
         )
-        parent.acknowledgementText = "The weights are for non-commercial research. Each model's card credits its training data."
+        parent.acknowledgementText = (
+            "The weights are for non-commercial research. Each model's card credits its training data."
+        )
         slicer.app.connect("startupCompleted()", self.registerEditorEffect)
 
     def registerEditorEffect(self) -> None:
@@ -74,7 +78,9 @@ class MedSegAttentionWidget(ScriptedLoadableModuleWidget):
         self.status = Status(self.refresh)
         shared = (self.layout, self.logic.core, self.parameters, self.status)
         self.segmenting = SegmentPanel(*shared, lambda node: self.result.show(node))
-        self.result = ResultPanel(*shared, lambda: (self.segmenting.volume.currentNode(), self.segmenting.model.currentData))
+        self.result = ResultPanel(
+            *shared, lambda: (self.segmenting.volume.currentNode(), self.segmenting.model.currentData)
+        )
         self.batch = BatchPanel(self.layout, self.logic.core, self.status, self.result.show)
         self.segmenting.addFoldedSections(self.layout)
         self.layout.addStretch(1)
@@ -130,7 +136,10 @@ class MedSegAttentionTest(ScriptedLoadableModuleTest):
         volumeNode, logic = Volumes.addVolume(scan.voxels, scan.grid, "Phantom"), MedSegAttentionLogic()
         node = logic.segment(volumeNode, "liver")
         identifiers = {key: identifier for identifier, key in Segments.segmentKeys(node).items()}
-        liver, tumour = (slicer.util.arrayFromSegmentBinaryLabelmap(node, identifiers[key], volumeNode) > 0 for key in ("liver", "tumour"))
+        liver, tumour = (
+            slicer.util.arrayFromSegmentBinaryLabelmap(node, identifiers[key], volumeNode) > 0
+            for key in ("liver", "tumour")
+        )
         for found, true, least in ((liver | tumour, truth["liver"], 0.9), (tumour, truth["tumour"], 0.7)):
             self.assertGreater(2 * (found & true).sum() / (found.sum() + true.sum()), least)
         centre = -np.array(node.GetSegmentCenterRAS(identifiers["tumour"])) * (1, 1, -1)

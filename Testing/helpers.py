@@ -83,7 +83,12 @@ def lumbar(shape=(3, 160, 200), fat=400, spacing=(1.2, 1.1, 4.4)):
     voxels[ellipsoid(grid, (0, 0, 0), (115, 84, 1e4))] = fat
     voxels[ellipsoid(grid, (0, -8, 0), (95, 45, 1e4))] = 130
     voxels[ellipsoid(grid, (0, -25, 0), (26, 19, 1e4))] = 190
-    for value, x, y, radii in ((1, -17, 42, (13, 19)), (2, 17, 42, (12, 17)), (3, -49, 36, (18, 21)), (4, 49, 36, (18, 21))):
+    for value, x, y, radii in (
+        (1, -17, 42, (13, 19)),
+        (2, 17, 42, (12, 17)),
+        (3, -49, 36, (18, 21)),
+        (4, 49, 36, (18, 21)),
+    ):
         labels[ellipsoid(grid, (x, y, 0), (*radii, 1e4))] = value
     streaks = (labels > 0) & (np.arange(shape[1])[:, None] % 5 == 0)
     voxels[labels > 0], voxels[streaks] = 120, fat

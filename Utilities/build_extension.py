@@ -26,7 +26,12 @@ def description() -> str:
     """Return the extension's .s4ext file, from what CMakeLists.txt and the catalogue entry say."""
     stated = dict(re.findall(r'set\(EXTENSION_(\w+) "(.*)"\)', (ROOT / "CMakeLists.txt").read_text(encoding="utf-8")))
     entry = json.loads((ROOT / "Resources" / f"{NAME}.json").read_bytes())
-    fields = {"scm": "git", "scmurl": entry["scm_url"], "scmrevision": entry["scm_revision"], "category": entry["category"]}
+    fields = {
+        "scm": "git",
+        "scmurl": entry["scm_url"],
+        "scmrevision": entry["scm_revision"],
+        "category": entry["category"],
+    }
     fields |= {key.lower(): value for key, value in stated.items()} | {"enabled": "1"}
     return "".join(f"{key} {value}\n" for key, value in fields.items())
 

@@ -13,7 +13,9 @@ from .Status import Status
 class BatchPanel:
     """Its folders are not kept in the scene, since their names may identify patients."""
 
-    def __init__(self, layout: qt.QLayout, logic: Logic, status: Status, shown: Callable[[SegmentationNode], None]) -> None:
+    def __init__(
+        self, layout: qt.QLayout, logic: Logic, status: Status, shown: Callable[[SegmentationNode], None]
+    ) -> None:
         self._logic, self._status, self._shown = logic, status, shown
         self._review: Review | None = None
         guarded = status.guarded
@@ -24,12 +26,20 @@ class BatchPanel:
         form.addRow("Scans:", self.input)
         self.output = Controls.pathField("The segmentations, the table and the contact sheet go here.")
         form.addRow("Results:", self.output)
-        self.runButton = Controls.button("Run or resume", "Outline every scan that is not yet done.", guarded(self._run))
+        self.runButton = Controls.button(
+            "Run or resume", "Outline every scan that is not yet done.", guarded(self._run)
+        )
         self.sheetButton = Controls.button("Contact sheet", "See all results in the browser.", guarded(self._openSheet))
         form.addRow(Controls.row(self.runButton, self.sheetButton))
-        self.previousButton = Controls.button("Previous", "Save any corrections and go back.", guarded(lambda: self._step(-1)))
-        self.nextButton = Controls.button("Next", "Save any corrections and load the next most doubtful scan.", guarded(lambda: self._step(1)))
-        self.saveButton = Controls.button("Save corrections", "Replace this scan's segmentation and its row in the table.", guarded(self._save))
+        self.previousButton = Controls.button(
+            "Previous", "Save any corrections and go back.", guarded(lambda: self._step(-1))
+        )
+        self.nextButton = Controls.button(
+            "Next", "Save any corrections and load the next most doubtful scan.", guarded(lambda: self._step(1))
+        )
+        self.saveButton = Controls.button(
+            "Save corrections", "Replace this scan's segmentation and its row in the table.", guarded(self._save)
+        )
         form.addRow(Controls.row(self.previousButton, self.nextButton, self.saveButton))
         self.position = Controls.note()
         form.addRow(self.position)
@@ -56,7 +66,10 @@ class BatchPanel:
             self._review.save()
 
     def _run(self) -> None:
-        folder, output = Controls.chosenPath(self.input, "the folder of scans"), Controls.chosenPath(self.output, "a folder for the results")
+        folder, output = (
+            Controls.chosenPath(self.input, "the folder of scans"),
+            Controls.chosenPath(self.output, "a folder for the results"),
+        )
         Runtime.ensure()
         self.saveCorrections()
         review = self._review = Review(self._logic, self.model.currentData, output)
@@ -73,7 +86,10 @@ class BatchPanel:
 
             def show(node: SegmentationNode) -> None:
                 record = review.record
-                Controls.say(self.position, f"{review.position + 1} of {review.count}: {record['scan']}, uncertainty {record['uncertainty']:.3f}")
+                Controls.say(
+                    self.position,
+                    f"{review.position + 1} of {review.count}: {record['scan']}, doubt {record['uncertainty']:.3f}",
+                )
                 Views.showResult(self._logic.volumeOf(node), node)
                 self._shown(node)
 
@@ -81,7 +97,9 @@ class BatchPanel:
 
     def _save(self) -> None:
         if self._review and (task := self._review.save()):
-            self._status.follow(task, lambda _: self._status.say("The corrections are saved, and the table is up to date."))
+            self._status.follow(
+                task, lambda _: self._status.say("The corrections are saved, and the table is up to date.")
+            )
         else:
             self._status.say("Nothing has changed since the last save.")
 

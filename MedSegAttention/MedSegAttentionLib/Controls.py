@@ -11,7 +11,9 @@ import slicer
 from medseg_attention.errors import MedSegError
 
 
-def section(layout: qt.QLayout, title: str, *, collapsed: bool = False) -> tuple[ctk.ctkCollapsibleButton, qt.QFormLayout]:
+def section(
+    layout: qt.QLayout, title: str, *, collapsed: bool = False
+) -> tuple[ctk.ctkCollapsibleButton, qt.QFormLayout]:
     """Add a folding section, and return it with its form."""
     box = ctk.ctkCollapsibleButton()
     box.text = title

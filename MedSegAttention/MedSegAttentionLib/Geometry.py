@@ -31,7 +31,9 @@ def rasMatrix(grid: Grid) -> vtk.vtkMatrix4x4:
     return slicer.util.vtkMatrixFromArray(FLIP @ grid.affine)
 
 
-def between(source: slicer.vtkMRMLTransformableNode | None, target: slicer.vtkMRMLTransformableNode | None) -> vtk.vtkGeneralTransform:
+def between(
+    source: slicer.vtkMRMLTransformableNode | None, target: slicer.vtkMRMLTransformableNode | None
+) -> vtk.vtkGeneralTransform:
     """Return the transform from one node's coordinates to another's; None is the world."""
     transform = vtk.vtkGeneralTransform()
     parents = (node.GetParentTransformNode() if node else None for node in (source, target))
@@ -60,7 +62,9 @@ def fitted(grid: Grid, transform: vtk.vtkAbstractTransform) -> tuple[Grid, bool]
 def imageOf(voxels: np.ndarray, first: tuple[int, ...] | list[int] = (0, 0, 0)) -> vtk.vtkImageData:
     """Return a copy of an array as an image of unit voxels, whose extent starts at the (k, j, i) index `first`."""
     image = slicer.vtkOrientedImageData()
-    image.SetExtent(*(end for start, size in zip(first[::-1], voxels.shape[::-1], strict=True) for end in (start, start + size - 1)))
+    image.SetExtent(
+        *(end for start, size in zip(first[::-1], voxels.shape[::-1], strict=True) for end in (start, start + size - 1))
+    )
     image.GetPointData().SetScalars(numpy_support.numpy_to_vtk(voxels.ravel(), deep=True))
     return image
 
@@ -70,15 +74,19 @@ def voxelsOf(image: vtk.vtkImageData) -> np.ndarray:
     return numpy_support.vtk_to_numpy(image.GetPointData().GetScalars()).reshape(image.GetDimensions()[::-1])
 
 
-def resliced(voxels: np.ndarray, source: Grid, target: Grid, targetToSource: vtk.vtkAbstractTransform, *, linear: bool = False) -> np.ndarray:
-    """Return an array's values on another grid, through any transform. Outside it they are 0, or its least if `linear`."""
+def resliced(
+    voxels: np.ndarray, source: Grid, target: Grid, targetToSource: vtk.vtkAbstractTransform, *, linear: bool = False
+) -> np.ndarray:
+    """Return an array on another grid, through any transform. Beyond it, it is 0, or its least value if `linear`."""
     chain = vtk.vtkGeneralTransform()
     chain.PostMultiply()
     chain.Concatenate(rasMatrix(target))
     chain.Concatenate(targetToSource)
     chain.Concatenate(slicer.util.vtkMatrixFromArray(np.linalg.inv(FLIP @ source.affine)))
     affine, reslice = vtk.vtkTransform(), vtk.vtkImageReslice()
-    reslice.SetResliceTransform(affine if slicer.vtkMRMLTransformNode.IsGeneralTransformLinear(chain, affine) else chain)
+    reslice.SetResliceTransform(
+        affine if slicer.vtkMRMLTransformNode.IsGeneralTransformLinear(chain, affine) else chain
+    )
     reslice.SetInputData(imageOf(voxels))
     reslice.SetOutputOrigin(0, 0, 0)
     reslice.SetOutputSpacing(1, 1, 1)
@@ -95,7 +103,11 @@ def regionBox(roiNode: slicer.vtkMRMLMarkupsROINode, world: Grid) -> Box:
     bounds = [0.0] * 6
     roiNode.GetRASBounds(bounds)
     low, high = np.array(bounds[::2]), np.array(bounds[1::2])
-    box = world.box_round(Grid.from_affine((2, 2, 2), FLIP @ np.vstack([np.column_stack([np.diag(np.maximum(high - low, 1e-3)), low]), [0, 0, 0, 1]])))
+    box = world.box_round(
+        Grid.from_affine(
+            (2, 2, 2), FLIP @ np.vstack([np.column_stack([np.diag(np.maximum(high - low, 1e-3)), low]), [0, 0, 0, 1]])
+        )
+    )
     if (high <= low).any() or any(side.stop <= side.start for side in box):
         raise MedSegError("The region of interest is empty or outside the volume: move it, or choose none.")
     return box

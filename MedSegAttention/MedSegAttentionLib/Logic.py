@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import slicer
@@ -18,8 +18,8 @@ from medseg_attention.volume import Grid, Volume
 from . import Geometry, Segments, Tables, Volumes
 from .Worker import Task, Worker
 
-VolumeNode = slicer.vtkMRMLScalarVolumeNode
-SegmentationNode = slicer.vtkMRMLSegmentationNode
+VolumeNode: TypeAlias = slicer.vtkMRMLScalarVolumeNode
+SegmentationNode: TypeAlias = slicer.vtkMRMLSegmentationNode
 
 MODEL = "MedSegAttention.Model"
 """The attribute of a segmentation node that holds its model's name or folder."""
@@ -77,12 +77,21 @@ class Logic:
             node = into or self._newSegmentation(volumeNode, f"{volumeNode.GetName()} {loaded.name}")
             Segments.addSegments(node, loaded, loaded.labels, *_placedIn(node, volumeNode, *answer["labels"]))
             node.SetAttribute(MODEL, str(model))
-            node.SetAttribute(_NOTES, json.dumps({key: answer[key] for key in ("warnings", "review", "doubtful")}).encode().hex())
+            node.SetAttribute(
+                _NOTES, json.dumps({key: answer[key] for key in ("warnings", "review", "doubtful")}).encode().hex()
+            )
             if uncertainty:
                 node.SetNodeReferenceID(_UNCERTAINTY, _addUncertainty(volumeNode, node, *answer["uncertainty"]).GetID())
             return node
 
-        return self.submit("segment", loaded, scan, Geometry.regionBox(roiNode, scan.grid) if roiNode else None, uncertainty, finish=finish)
+        return self.submit(
+            "segment",
+            loaded,
+            scan,
+            Geometry.regionBox(roiNode, scan.grid) if roiNode else None,
+            uncertainty,
+            finish=finish,
+        )
 
     def measure(self, segmentationNode: SegmentationNode, options: Options | None = None) -> Measurements:
         """Measure the segments as they are now, and update the node's tables and its fat segment."""
@@ -110,23 +119,31 @@ class Logic:
         volumeNode = self.volumeOf(segmentationNode)
         if path.suffix.lower() == ".dcm":
             own = Segments.readLabels(segmentationNode, model, Geometry.ownGrid(volumeNode), volumeNode)
-            return self.submit("exportDicom", model, own, labels, options or Options(), path, Volumes.dicomFiles(volumeNode))
+            return self.submit(
+                "exportDicom", model, own, labels, options or Options(), path, Volumes.dicomFiles(volumeNode)
+            )
         storage = volumeNode.GetStorageNode()
         inputs = [Path(storage.GetFileName())] if storage and storage.GetFileName() else []
         return self.submit("export", model, scan, labels, options or Options(), path, inputs)
 
-    def startAddToTrainingSet(self, segmentationNode: SegmentationNode, folder: Path, salt: str, patient: str = "") -> Task:
+    def startAddToTrainingSet(
+        self, segmentationNode: SegmentationNode, folder: Path, salt: str, patient: str = ""
+    ) -> Task:
         """Start saving a corrected case under pseudonyms. `patient` stands in for a missing DICOM patient ID."""
         patient = patient.strip() or Volumes.patientId(self.volumeOf(segmentationNode))
         if not patient:
-            raise MedSegError("This scan has no DICOM patient ID: type any code that is the same for all of this patient's scans.")
+            raise MedSegError(
+                "This scan has no DICOM patient ID: type any code that is the same for all of this patient's scans."
+            )
         return self.submit("addToTrainingSet", *self._current(segmentationNode), folder, salt, patient)
 
     def volumeOf(self, segmentationNode: SegmentationNode) -> VolumeNode:
         """Return the volume that a segmentation was made from."""
         volumeNode = segmentationNode.GetNodeReference(segmentationNode.GetReferenceImageGeometryReferenceRole())
         if volumeNode is None:
-            raise MedSegError("This segmentation's scan is not in the scene: load it, and set it as the source in Segment Editor.")
+            raise MedSegError(
+                "This segmentation's scan is not in the scene: load it, and set it as the source in Segment Editor."
+            )
         return volumeNode
 
     def modelOf(self, segmentationNode: SegmentationNode) -> Model:
@@ -137,7 +154,9 @@ class Logic:
 
     def link(self, segmentationNode: SegmentationNode, volumeNode: VolumeNode, model: str) -> None:
         """Declare which scan and model a segmentation from elsewhere belongs to, so that it can be measured."""
-        segmentationNode.SetNodeReferenceID(segmentationNode.GetReferenceImageGeometryReferenceRole(), volumeNode.GetID())
+        segmentationNode.SetNodeReferenceID(
+            segmentationNode.GetReferenceImageGeometryReferenceRole(), volumeNode.GetID()
+        )
         segmentationNode.SetAttribute(MODEL, model)
 
     def warningsOf(self, segmentationNode: SegmentationNode) -> list[str]:
@@ -177,17 +196,27 @@ def _block(voxels: np.ndarray, first: list[int], grid: Grid) -> Grid:
     return grid.crop(tuple(slice(start, start + size) for start, size in zip(first, voxels.shape, strict=True)))
 
 
-def _placedIn(node: SegmentationNode, volumeNode: VolumeNode, voxels: np.ndarray, first: list[int]) -> tuple[np.ndarray, list[int], Grid]:
+def _placedIn(
+    node: SegmentationNode, volumeNode: VolumeNode, voxels: np.ndarray, first: list[int]
+) -> tuple[np.ndarray, list[int], Grid]:
     """Return a block of labels on a volume's grid in a segmentation's coordinates, which may have another transform."""
     own = Geometry.ownGrid(volumeNode)
     grid, warped = Geometry.fitted(own, Geometry.between(volumeNode, node))
     if warped:
-        return Geometry.resliced(voxels, _block(voxels, first, own), grid, Geometry.between(node, volumeNode)), [0, 0, 0], grid
+        return (
+            Geometry.resliced(voxels, _block(voxels, first, own), grid, Geometry.between(node, volumeNode)),
+            [0, 0, 0],
+            grid,
+        )
     return voxels, first, grid
 
 
-def _addUncertainty(volumeNode: VolumeNode, segmentationNode: SegmentationNode, voxels: np.ndarray, first: list[int]) -> VolumeNode:
-    node = Volumes.addVolume(voxels, _block(voxels, first, Geometry.ownGrid(volumeNode)), f"{segmentationNode.GetName()} uncertainty")
+def _addUncertainty(
+    volumeNode: VolumeNode, segmentationNode: SegmentationNode, voxels: np.ndarray, first: list[int]
+) -> VolumeNode:
+    node = Volumes.addVolume(
+        voxels, _block(voxels, first, Geometry.ownGrid(volumeNode)), f"{segmentationNode.GetName()} uncertainty"
+    )
     node.SetAndObserveTransformNodeID(volumeNode.GetTransformNodeID())
     Volumes.fileBeside(node, volumeNode)
     display = node.GetDisplayNode()

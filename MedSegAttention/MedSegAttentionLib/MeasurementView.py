@@ -20,6 +20,7 @@ def _table() -> qt.QTableWidget:
     table.verticalHeader().visible = False
     table.verticalHeader().minimumSectionSize = table.verticalHeader().defaultSectionSize = _ROW_PIXELS
     table.horizontalHeader().stretchLastSection = True
+    table.horizontalHeader().setDefaultAlignment(qt.Qt.AlignLeft)
     table.visible = False
     return table
 

@@ -33,7 +33,14 @@ _FAT_METHODS = {"mixture": "Three Gaussians", "otsu": "Otsu", "manual": "Manual 
 class ResultPanel(slicer.util.VTKObservationMixin):
     """Measures again whenever the segments have changed and the module is on show."""
 
-    def __init__(self, layout: qt.QLayout, logic: Logic, parameters: Parameters, status: Status, chosen: Callable[[], tuple[Any, str]]) -> None:
+    def __init__(
+        self,
+        layout: qt.QLayout,
+        logic: Logic,
+        parameters: Parameters,
+        status: Status,
+        chosen: Callable[[], tuple[Any, str]],
+    ) -> None:
         """`chosen` gives the selected volume and model, for a segmentation that came from elsewhere."""
         super().__init__()
         self._logic, self._status, self._chosen = logic, status, chosen
@@ -43,13 +50,17 @@ class ResultPanel(slicer.util.VTKObservationMixin):
         self._timer.connect("timeout()", status.guarded(self._measureIfStale))
         guarded = status.guarded
 
-        self._form = form = Controls.section(layout, "Result")[1]
-        selector = Controls.nodeSelector("vtkMRMLSegmentationNode", "The segmentation to refine and measure.", optional=True)
+        form = Controls.section(layout, "Result")[1]
+        selector = Controls.nodeSelector(
+            "vtkMRMLSegmentationNode", "The segmentation to refine and measure.", optional=True
+        )
         self.segmentation = parameters.bind("Segmentation", selector, self._select)
         form.addRow("Segmentation:", selector)
         self.refineButton = Controls.button("Refine", "Correct it in Segment Editor.", guarded(self._refine))
         self.threeDButton = Controls.button("Show 3D", "Make surfaces and centre the 3D view.", guarded(self._show3D))
-        self.doubtButton = Controls.button("Doubtful slice", "Step through the slices where the model was least sure.", guarded(self._nextDoubt))
+        self.doubtButton = Controls.button(
+            "Doubtful slice", "Step through the slices where the model was least sure.", guarded(self._nextDoubt)
+        )
         self.measureButton = Controls.button("Measure", "Measure the segments as they are now.", guarded(self._measure))
         form.addRow(Controls.row(self.refineButton, self.threeDButton, self.doubtButton, self.measureButton))
 
@@ -60,10 +71,24 @@ class ResultPanel(slicer.util.VTKObservationMixin):
         self.fatMethod, self.levels = qt.QComboBox(), qt.QLineEdit()
         Controls.fill(self.fatMethod, _FAT_METHODS)
         self.levels.placeholderText = "1-3=L4/L5, 4-6=L5/S1"
-        self.water, self.fat = (Controls.nodeSelector("vtkMRMLScalarVolumeNode", f"The Dixon {name} image.", optional=True) for name in ("water", "fat"))
-        options = {"PSA": self.psa, "Fat": self.fatMethod, "Threshold": self.threshold, "Water image": self.water, "Fat image": self.fat, "Levels": self.levels}
+        self.water, self.fat = (
+            Controls.nodeSelector("vtkMRMLScalarVolumeNode", f"The Dixon {name} image.", optional=True)
+            for name in ("water", "fat")
+        )
+        options = {
+            "PSA": self.psa,
+            "Fat": self.fatMethod,
+            "Threshold": self.threshold,
+            "Water image": self.water,
+            "Fat image": self.fat,
+            "Levels": self.levels,
+        }
+        self._optionsBox = qt.QWidget()
+        self._form = qt.QFormLayout(self._optionsBox)
+        self._form.setContentsMargins(0, 0, 0, 0)
+        form.addRow(self._optionsBox)
         for title, widget in options.items():
-            form.addRow(f"{title}:", parameters.bind(title.replace(" ", ""), widget, self._changed))
+            self._form.addRow(f"{title}:", parameters.bind(title.replace(" ", ""), widget, self._changed))
         self.view = MeasurementView(form)
         self.format = parameters.bind("Format", qt.QComboBox())
         Controls.fill(self.format, {ending: f"{name} ({ending})" for ending, name in _FORMATS.items()})
@@ -77,21 +102,31 @@ class ResultPanel(slicer.util.VTKObservationMixin):
         self.patient = qt.QLineEdit()
         self.patient.placeholderText = "Only for scans without a DICOM patient ID; not stored"
         form.addRow("Patient code:", self.patient)
-        self.trainingButton = Controls.button("Add to training set", "Save the scan and its segments under a pseudonym.", guarded(self._addToTrainingSet))
+        self.trainingButton = Controls.button(
+            "Add to training set", "Save the scan and its segments under a pseudonym.", guarded(self._addToTrainingSet)
+        )
         form.addRow(self.trainingButton)
 
     def show(self, node: SegmentationNode) -> None:
         """Select a new result, and hide the earlier one of the same structure and scan that it would cover."""
         earlier = self.segmentation.currentNode()
         role = node.GetReferenceImageGeometryReferenceRole()
-        if earlier and earlier is not node and (earlier.GetAttribute(MODEL), earlier.GetNodeReference(role)) == (node.GetAttribute(MODEL), node.GetNodeReference(role)):
+        if (
+            earlier
+            and earlier is not node
+            and (earlier.GetAttribute(MODEL), earlier.GetNodeReference(role))
+            == (node.GetAttribute(MODEL), node.GetNodeReference(role))
+        ):
             earlier.SetDisplayVisibility(False)
-        if earlier and earlier.GetNodeReference(role) is not node.GetNodeReference(role):  # These belong to another scan.
+        if earlier and earlier.GetNodeReference(role) is not node.GetNodeReference(
+            role
+        ):  # These belong to another scan.
             self.psa.value, self.levels.text = 0, ""
             self.water.setCurrentNode(None)
             self.fat.setCurrentNode(None)
         self.segmentation.setCurrentNode(node)
-        Views.showOverlay(self._logic.uncertaintyOf(node))
+        if self._logic.uncertaintyOf(node) or (earlier and self._logic.uncertaintyOf(earlier)):
+            Views.showOverlay(self._logic.uncertaintyOf(node))
         self._measure()
 
     def setActive(self, active: bool) -> None:
@@ -109,9 +144,19 @@ class ResultPanel(slicer.util.VTKObservationMixin):
         model = Settings.models().get(node.GetAttribute(MODEL)) if node else None
         kind, method = model.measurements if model else "", self.fatMethod.currentData
         muscle = kind == "muscle"
-        shown = [(self.psa, kind == "prostate"), (self.fatMethod, muscle), (self.levels, muscle), (self.threshold, muscle and method != "dixon")]
-        for widget, visible in [*shown, (self.water, muscle and method == "dixon"), (self.fat, muscle and method == "dixon")]:
+        shown = [
+            (self.psa, kind == "prostate"),
+            (self.fatMethod, muscle),
+            (self.levels, muscle),
+            (self.threshold, muscle and method != "dixon"),
+        ]
+        for widget, visible in [
+            *shown,
+            (self.water, muscle and method == "dixon"),
+            (self.fat, muscle and method == "dixon"),
+        ]:
             widget.visible = self._form.labelForField(widget).visible = visible
+        self._optionsBox.visible = muscle or kind == "prostate"
         self.threshold.enabled = method == "manual"
         if self._stale and not self._status.busy:
             self._timer.start(_QUIET_MS)
@@ -126,7 +171,13 @@ class ResultPanel(slicer.util.VTKObservationMixin):
         self._place, self.patient.text = 0, ""
         if node := self.segmentation.currentNode():
             kinds = slicer.vtkSegmentation
-            for event in (kinds.SourceRepresentationModified, kinds.SegmentAdded, kinds.SegmentRemoved, kinds.SegmentModified, node.TransformModifiedEvent):
+            for event in (
+                kinds.SourceRepresentationModified,
+                kinds.SegmentAdded,
+                kinds.SegmentRemoved,
+                kinds.SegmentModified,
+                node.TransformModifiedEvent,
+            ):
                 self.addObserver(node, event, self._changed)
         self._changed()
 
@@ -152,13 +203,21 @@ class ResultPanel(slicer.util.VTKObservationMixin):
                 raise MedSegError("Select the Dixon water image and fat image.")
             dixon = (Volumes.worldVolume(self.water.currentNode()), Volumes.worldVolume(self.fat.currentNode()))
         threshold = self.threshold.value if method == "manual" else None
-        return Options(self.psa.value or None, "otsu" if method == "otsu" else "mixture", threshold, dixon, parse_levels(self.levels.text))
+        return Options(
+            self.psa.value or None,
+            "otsu" if method == "otsu" else "mixture",
+            threshold,
+            dixon,
+            parse_levels(self.levels.text),
+        )
 
     def _node(self) -> SegmentationNode:
         node = self.segmentation.currentNode()
         volumeNode, model = self._chosen()
         if not node.GetAttribute(MODEL) and volumeNode and model:
-            self._logic.link(node, node.GetNodeReference(node.GetReferenceImageGeometryReferenceRole()) or volumeNode, model)
+            self._logic.link(
+                node, node.GetNodeReference(node.GetReferenceImageGeometryReferenceRole()) or volumeNode, model
+            )
         return node
 
     def _measure(self) -> None:
@@ -189,7 +248,10 @@ class ResultPanel(slicer.util.VTKObservationMixin):
         Views.refine(self._logic.volumeOf(self._node()), self._node())
 
     def _show3D(self) -> None:
-        Views.show3D(self._node(), [structure.key for structure in self._logic.modelOf(self._node()).structures if len(structure.values) > 1])
+        Views.show3D(
+            self._node(),
+            [structure.key for structure in self._logic.modelOf(self._node()).structures if len(structure.values) > 1],
+        )
 
     def _nextDoubt(self) -> None:
         places = self._logic.doubtfulPlaces(self._node())
@@ -201,12 +263,17 @@ class ResultPanel(slicer.util.VTKObservationMixin):
 
     def _export(self) -> None:
         ending = self.format.currentData
-        name = qt.QFileDialog.getSaveFileName(slicer.util.mainWindow(), "Export", f"segmentation{ending}", f"{_FORMATS[ending]} (*{ending})")
+        name = qt.QFileDialog.getSaveFileName(
+            slicer.util.mainWindow(), "Export", f"segmentation{ending}", f"{_FORMATS[ending]} (*{ending})"
+        )
         if name:
             path = Path(name if name.lower().endswith(ending) else name + ending)
             if str(path) != str(Path(name)) and path.exists():  # The dialog asked only about the name as typed.
                 raise MedSegError(f"{path.name} exists: choose another name, or select that file to replace it.")
-            self._status.follow(self._logic.startExport(self._node(), path, self._options()), lambda written: self._status.say(f"Wrote {written}"))
+            self._status.follow(
+                self._logic.startExport(self._node(), path, self._options()),
+                lambda written: self._status.say(f"Wrote {written}"),
+            )
 
     def _addToTrainingSet(self) -> None:
         folder = Controls.chosenPath(self.trainingFolder, "the training set's folder")

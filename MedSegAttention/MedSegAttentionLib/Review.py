@@ -30,7 +30,9 @@ class Review:
 
     def startBatch(self, folder: Path) -> Task:
         """Start or resume outlining a folder."""
-        return self._logic.submit("runBatch", load_model(self._model), folder, self.output, self._settings, finish=self._batch.update)
+        return self._logic.submit(
+            "runBatch", load_model(self._model), folder, self.output, self._settings, finish=self._batch.update
+        )
 
     @property
     def count(self) -> int:
@@ -56,22 +58,37 @@ class Review:
         with atomic(self.output / self.record["segmentation"]) as scratch:
             storage.SetFileName(str(scratch))
             if not storage.WriteData(self.node):
-                raise MedSegError("The corrected segmentation could not be saved: check the output folder, then try again.")
+                raise MedSegError(
+                    "The corrected segmentation could not be saved: check the output folder, then try again."
+                )
         self._loaded = _state(self.node)
-        arguments = (self._batch["jobs"], self._batch["records"], self.record["scan"], self.output, self._settings)
-        return self._logic.submit("recordCorrection", load_model(self._model), *arguments, finish=lambda records: self._batch.update(records=records))
+        arguments = (self._batch["jobs"], self.output, self._settings)
+        return self._logic.submit(
+            "updateBatch",
+            load_model(self._model),
+            *arguments,
+            finish=lambda records: self._batch.update(records=records),
+        )
 
     def startStep(self, step: int) -> Task:
         """Start loading the next or the previous scan in place of the current one."""
         position = min(max(self.position + step, 0), self.count - 1)
         self.save()
-        return self._logic.submit("readScan", self._batch["jobs"][self._batch["order"][position]], finish=lambda scan: self._show(position, scan))
+        return self._logic.submit(
+            "readScan",
+            self._batch["jobs"][self._batch["order"][position]],
+            finish=lambda scan: self._show(position, scan),
+        )
 
     def _show(self, position: int, scan: Volume) -> SegmentationNode:
         self.save()  # The user may have gone on editing while the scan was read.
         if self.node and self.node.GetScene():
             roles = map(self.node.GetNthNodeReferenceRole, range(self.node.GetNumberOfNodeReferenceRoles()))
-            own = [role for role in roles if role.startswith("MedSegAttention") or role == self.node.GetReferenceImageGeometryReferenceRole()]
+            own = [
+                role
+                for role in roles
+                if role.startswith("MedSegAttention") or role == self.node.GetReferenceImageGeometryReferenceRole()
+            ]
             for node in filter(None, [*map(self.node.GetNodeReference, own), self.node]):
                 slicer.mrmlScene.RemoveNode(node)
         self.position, self.node = position, None
@@ -81,7 +98,9 @@ class Review:
         storage = slicer.vtkMRMLSegmentationStorageNode()
         storage.SetFileName(str(self.output / self.record["segmentation"]))
         if not storage.ReadData(node):
-            raise MedSegError(f"The segmentation of {self.record['scan']} could not be read: delete it and run the batch again.")
+            raise MedSegError(
+                f"The segmentation of {self.record['scan']} could not be read: delete it and run the batch again."
+            )
         node.SetReferenceImageGeometryParameterFromVolumeNode(volumeNode)
         self._logic.link(node, volumeNode, self._model)
         self.node, self._loaded = node, _state(node)

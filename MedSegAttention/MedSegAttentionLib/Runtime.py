@@ -19,14 +19,18 @@ def isInstalled() -> bool:
 
 
 def install(wheel: str = "") -> None:
-    """Install the runtime, or replace a broken one, from the package index or a wheel file. No other package changes."""
+    """Install or replace the runtime, from the package index or a wheel file. No other package changes."""
     import slicer.packaging
 
     arguments = ["--no-deps", "--force-reinstall", *(["--no-index", wheel] if wheel else [REQUIREMENT])]
     try:
         slicer.packaging.pip_install(arguments, requester="MedSegAttention")
     except subprocess.CalledProcessError as error:
-        advice = "Choose the onnxruntime wheel for Python 3.12 on this system." if wheel else f"Check the network and try again. {_OFFLINE}"
+        advice = (
+            "Choose the onnxruntime wheel for Python 3.12 on this system."
+            if wheel
+            else f"Check the network and try again. {_OFFLINE}"
+        )
         raise MedSegError(f"ONNX Runtime could not be installed. {advice}") from error
     if not isInstalled():
         raise MedSegError("That did not install ONNX Runtime: choose a wheel whose name starts with onnxruntime.")
@@ -36,7 +40,10 @@ def ensure() -> None:
     """Install the runtime if it is missing and the user agrees."""
     if isInstalled():
         return
-    question = "MedSegAttention needs ONNX Runtime, a download of about 20 MB. Nothing else is installed, and no scan leaves this computer."
+    question = (
+        "MedSegAttention needs ONNX Runtime, a download of about 20 MB. "
+        "Nothing else is installed, and no scan leaves this computer."
+    )
     if not slicer.util.confirmOkCancelDisplay(f"{question}\n\nInstall it now?", "MedSegAttention"):
         raise MedSegError(f"Nothing was installed. Press Apply again to install ONNX Runtime. {_OFFLINE}")
     install()

@@ -31,12 +31,23 @@ def fittingModels(volumeNode: slicer.vtkMRMLScalarVolumeNode | None) -> dict[str
 class SegmentPanel:
     """The top of the module, with the advanced options folded away."""
 
-    def __init__(self, layout: qt.QLayout, logic: Logic, parameters: Parameters, status: Status, done: Callable[[SegmentationNode], None]) -> None:
+    def __init__(
+        self,
+        layout: qt.QLayout,
+        logic: Logic,
+        parameters: Parameters,
+        status: Status,
+        done: Callable[[SegmentationNode], None],
+    ) -> None:
         self._logic, self._parameters, self._status, self._done = logic, parameters, status, done
         self._models: dict[str, Model] = {}
         form = Controls.section(layout, "Segment")[1]
-        self.volume = parameters.bind("Volume", Controls.nodeSelector("vtkMRMLScalarVolumeNode", "The scan to outline."), self.listModels)
-        self.sampleButton = Controls.button("Sample", "Download one of Slicer's own sample scans for this structure.", status.guarded(self._loadSample))
+        self.volume = parameters.bind(
+            "Volume", Controls.nodeSelector("vtkMRMLScalarVolumeNode", "The scan to outline."), self.listModels
+        )
+        self.sampleButton = Controls.button(
+            "Sample", "Download one of Slicer's own sample scans for this structure.", status.guarded(self._loadSample)
+        )
         form.addRow("Volume:", Controls.row(self.volume, self.sampleButton))
         self.model = parameters.bind("Model", qt.QComboBox(), self._describe)
         self.model.toolTip = "Only the models for this volume's modality are listed."
@@ -45,7 +56,9 @@ class SegmentPanel:
             wide.setSizePolicy(qt.QSizePolicy.Expanding, qt.QSizePolicy.Fixed)
         self.about = Controls.note()
         form.addRow(self.about)
-        self.applyButton = Controls.button("Apply", "Outline the structure into a new segmentation.", status.guarded(self._apply))
+        self.applyButton = Controls.button(
+            "Apply", "Outline the structure into a new segmentation.", status.guarded(self._apply)
+        )
         self.applyButton.minimumHeight = 34
         form.addRow(self.applyButton)
         form.addRow(status.widget)
@@ -57,20 +70,30 @@ class SegmentPanel:
         self.card.minimumHeight = 260
         Controls.section(layout, "Model card", collapsed=True)[1].addRow(self.card)
         form = Controls.section(layout, "Advanced", collapsed=True)[1]
-        self.region = self._parameters.bind("Region", Controls.nodeSelector("vtkMRMLMarkupsROINode", "Work only inside this box.", optional=True))
+        self.region = self._parameters.bind(
+            "Region", Controls.nodeSelector("vtkMRMLMarkupsROINode", "Work only inside this box.", optional=True)
+        )
         form.addRow("Region:", self.region)
         self.uncertainty = self._parameters.bind("Uncertainty", qt.QCheckBox("Show where the model is unsure"))
         form.addRow("Uncertainty:", self.uncertainty)
-        self.addModelButton = Controls.button("Add model folder…", "Offer a model that you trained or were given.", guarded(self._addModel))
+        self.addModelButton = Controls.button(
+            "Add model folder…", "Offer a model that you trained or were given.", guarded(self._addModel)
+        )
         form.addRow("Models:", self.addModelButton)
-        self.repairButton = Controls.button("Reinstall runtime", "Download ONNX Runtime again.", guarded(lambda: self._install("")))
-        self.wheelButton = Controls.button("Install runtime from file…", "For a computer without a network.", guarded(self._installFromFile))
+        self.repairButton = Controls.button(
+            "Reinstall runtime", "Download ONNX Runtime again.", guarded(lambda: self._install(""))
+        )
+        self.wheelButton = Controls.button(
+            "Install runtime from file…", "For a computer without a network.", guarded(self._installFromFile)
+        )
         form.addRow("Runtime:", Controls.row(self.repairButton, self.wheelButton))
 
     def listModels(self, current: str | None = None) -> None:
         """Offer the models that fit the volume."""
         self._models = fittingModels(self.volume.currentNode())
-        Controls.fill(self.model, {key: Settings.modelTitle(key, model) for key, model in self._models.items()}, current)
+        Controls.fill(
+            self.model, {key: Settings.modelTitle(key, model) for key, model in self._models.items()}, current
+        )
         self._describe()
 
     def warmUp(self) -> None:
@@ -85,9 +108,22 @@ class SegmentPanel:
     def _describe(self) -> None:
         model = self._models.get(self.model.currentData)
         if model:
-            Controls.say(self.about, "\n".join(filter(None, [model.card.intended_input, f"Validation Dice: {headline(model)}.", *model.card.limits[:1]])))
+            Controls.say(
+                self.about,
+                "\n".join(
+                    filter(
+                        None,
+                        [model.card.intended_input, f"Validation Dice: {headline(model)}.", *model.card.limits[:1]],
+                    )
+                ),
+            )
             sections = card_sections(model)
-            self.card.setHtml("".join(f"<h4>{title}</h4>" + "".join(f"<p>{html.escape(line)}</p>" for line in lines) for title, lines in sections))
+            self.card.setHtml(
+                "".join(
+                    f"<h4>{title}</h4>" + "".join(f"<p>{html.escape(line)}</p>" for line in lines)
+                    for title, lines in sections
+                )
+            )
         else:
             Controls.say(self.about, "No model fits this volume's modality.")
             self.card.clear()
@@ -112,16 +148,22 @@ class SegmentPanel:
         try:
             self.volume.setCurrentNode(SampleData.downloadSample(_SAMPLES[model.modality or "CT" if model else "CT"]))
         except (RuntimeError, ValueError, IndexError, OSError) as error:
-            raise MedSegError("The sample could not be downloaded: check the network, or load a scan of your own.") from error
+            raise MedSegError(
+                "The sample could not be downloaded: check the network, or load a scan of your own."
+            ) from error
 
     def _addModel(self) -> None:
         if folder := qt.QFileDialog.getExistingDirectory(slicer.util.mainWindow(), "A folder that holds model.json"):
             key = Settings.addModel(Path(folder))
             self.listModels(key)
-            self._status.say("" if key in self._models else "The model was added; it is listed for volumes of its own modality.")
+            self._status.say(
+                "" if key in self._models else "The model was added; it is listed for volumes of its own modality."
+            )
 
     def _installFromFile(self) -> None:
-        if wheel := qt.QFileDialog.getOpenFileName(slicer.util.mainWindow(), "ONNX Runtime", "", "Python wheels (*.whl)"):
+        if wheel := qt.QFileDialog.getOpenFileName(
+            slicer.util.mainWindow(), "ONNX Runtime", "", "Python wheels (*.whl)"
+        ):
             self._install(wheel)
 
     def _install(self, wheel: str) -> None:

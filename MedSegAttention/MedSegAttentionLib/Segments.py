@@ -30,7 +30,12 @@ def segmentKeys(node: slicer.vtkMRMLSegmentationNode) -> dict[str, str]:
 
 
 def addSegments(
-    node: slicer.vtkMRMLSegmentationNode, model: Model, labels: Sequence[Label], voxels: np.ndarray, first: Sequence[int], grid: Grid
+    node: slicer.vtkMRMLSegmentationNode,
+    model: Model,
+    labels: Sequence[Label],
+    voxels: np.ndarray,
+    first: Sequence[int],
+    grid: Grid,
 ) -> list[str]:
     """Add new segments in a layer of their own, so that no other segment changes; return their IDs.
 
@@ -67,7 +72,9 @@ def _mask(node: slicer.vtkMRMLSegmentationNode, identifier: str) -> Volume | Non
     return Volume((Geometry.voxelsOf(image) > 0).view(np.uint8), Geometry.gridOf(image, matrix))
 
 
-def readLabels(node: slicer.vtkMRMLSegmentationNode, model: Model, grid: Grid, space: slicer.vtkMRMLTransformableNode | None = None) -> Volume:
+def readLabels(
+    node: slicer.vtkMRMLSegmentationNode, model: Model, grid: Grid, space: slicer.vtkMRMLTransformableNode | None = None
+) -> Volume:
     """Return the current segments as a model's label map, on a grid in the coordinates of `space`, or the world."""
     toNode = Geometry.between(space, node)
 
@@ -75,7 +82,12 @@ def readLabels(node: slicer.vtkMRMLSegmentationNode, model: Model, grid: Grid, s
         for identifier, key in segmentKeys(node).items():
             if key != FAT.key:
                 own = _mask(node, identifier)
-                yield key, Geometry.resliced(own.voxels, own.grid, grid, toNode).view(bool) if own else np.zeros(grid.shape_zyx, bool)
+                yield (
+                    key,
+                    Geometry.resliced(own.voxels, own.grid, grid, toNode).view(bool)
+                    if own
+                    else np.zeros(grid.shape_zyx, bool),
+                )
 
     return labels_from_segments(model, masks(), grid)
 
@@ -90,7 +102,13 @@ def digest(node: slicer.vtkMRMLSegmentationNode, identifier: str) -> str:
     return hashlib.sha256(place.tobytes() + own.voxels[box].tobytes()).hexdigest()[:16]
 
 
-def showFat(node: slicer.vtkMRMLSegmentationNode, model: Model, fat: np.ndarray | None, world: Grid, volumeNode: slicer.vtkMRMLScalarVolumeNode) -> None:
+def showFat(
+    node: slicer.vtkMRMLSegmentationNode,
+    model: Model,
+    fat: np.ndarray | None,
+    world: Grid,
+    volumeNode: slicer.vtkMRMLScalarVolumeNode,
+) -> None:
     """Replace the derived fat segment. One that the user has edited is kept, hidden, under another name."""
     segmentation = node.GetSegmentation()
     for identifier in (identifier for identifier, key in segmentKeys(node).items() if key == FAT.key):
@@ -103,5 +121,7 @@ def showFat(node: slicer.vtkMRMLSegmentationNode, model: Model, fat: np.ndarray 
             node.GetDisplayNode().SetSegmentVisibility(identifier, False)
     if fat is not None:
         grid = Geometry.fitted(Geometry.ownGrid(volumeNode), Geometry.between(volumeNode, node))[0]
-        (identifier,) = addSegments(node, model, [FAT], Geometry.resliced(fat, world, grid, Geometry.between(node, None)), (0, 0, 0), grid)
+        (identifier,) = addSegments(
+            node, model, [FAT], Geometry.resliced(fat, world, grid, Geometry.between(node, None)), (0, 0, 0), grid
+        )
         segmentation.GetSegment(identifier).SetTag(_DIGEST_TAG, digest(node, identifier))

@@ -52,4 +52,8 @@ def models() -> dict[str, Model]:
 def modelTitle(key: str, model: Model) -> str:
     """Return what to call a model in a list."""
     folder = Path(key)
-    return model.title if key in shipped_names() else f"{model.title} ({folder.parent.name if folder.name == 'model' else folder.name})"
+    return (
+        model.title
+        if key in shipped_names()
+        else f"{model.title} ({folder.parent.name if folder.name == 'model' else folder.name})"
+    )

@@ -12,7 +12,8 @@ from .Volumes import fileBeside
 def updateTables(segmentationNode: slicer.vtkMRMLSegmentationNode, measurements: Measurements) -> None:
     """Fill, or first make, a segmentation's table of single figures and those of its rows."""
     summary: list[dict[str, Cell]] = [
-        {"measure": heading(key)[0], "value": value, "unit": heading(key)[1]} for key, value in measurements.values.items()
+        {"measure": heading(key)[0], "value": value, "unit": heading(key)[1]}
+        for key, value in measurements.values.items()
     ]
     summary += [{"measure": "Warning", "value": warning, "unit": ""} for warning in measurements.warnings]
     for name, rows in {"measurements": summary, **measurements.tables}.items():

@@ -34,7 +34,9 @@ def dicomFiles(volumeNode: slicer.vtkMRMLScalarVolumeNode) -> list[Path]:
     uids = (volumeNode.GetAttribute("DICOM.instanceUIDs") or "").split()
     names = [slicer.dicomDatabase.fileForInstance(uid) for uid in dict.fromkeys(uids)]
     if not names or not all(names):
-        raise MedSegError("A DICOM SEG refers to its source series: load the scan through Slicer's DICOM module, or export .seg.nrrd.")
+        raise MedSegError(
+            "A DICOM SEG refers to its source series: load the scan through Slicer's DICOM module, or export .seg.nrrd."
+        )
     return [Path(name) for name in names]
 
 
@@ -63,7 +65,7 @@ def likelyModality(volumeNode: slicer.vtkMRMLScalarVolumeNode) -> str:
 
 
 def placedVolume(volumeNode: slicer.vtkMRMLScalarVolumeNode) -> tuple[Volume, bool]:
-    """Return a node's voxels where its parent transform puts them, as nearly as a grid can; and whether it warps them."""
+    """Return a node's voxels placed by its parent transform, as nearly as a grid can, and whether that warps them."""
     volume = ownVolume(volumeNode)
     grid, warped = Geometry.fitted(volume.grid, Geometry.between(volumeNode, None))
     return Volume(volume.voxels, grid, volume.modality), warped

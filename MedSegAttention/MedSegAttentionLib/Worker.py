@@ -56,7 +56,9 @@ class Worker:
     Requests and answers pass through a temporary folder that only this user can read.
     """
 
-    def __init__(self, python: str | None = None, paths: Sequence[Path] = (), environment: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self, python: str | None = None, paths: Sequence[Path] = (), environment: Mapping[str, str] | None = None
+    ) -> None:
         """`python` is Slicer's own by default; `paths` go in front of its module search path."""
         self._python = python or shutil.which("PythonSlicer") or sys.executable
         self._paths, self._environment = [*paths, ROOT], environment
@@ -121,14 +123,21 @@ class Worker:
 
     def _start(self) -> "subprocess.Popen[bytes]":
         self.folder = Path(tempfile.mkdtemp(prefix="medseg-"))
-        command = [self._python, str(Path(__file__).with_name("WorkerProcess.py")), str(self.folder), *map(str, self._paths)]
+        command = [
+            self._python,
+            str(Path(__file__).with_name("WorkerProcess.py")),
+            str(self.folder),
+            *map(str, self._paths),
+        ]
         environment = {**(self._environment or os.environ), "PYTHONIOENCODING": "utf-8"}
         for name in ("TMPDIR", "TEMP", "TMP"):  # Whatever else it leaves behind goes with the folder.
             environment[name] = str(self.folder)
         try:
             with (self.folder / "log").open("wb") as log:
                 hidden = getattr(subprocess, "CREATE_NO_WINDOW", 0)
-                self._process = subprocess.Popen(command, 0, stdin=subprocess.PIPE, stdout=log, stderr=log, env=environment, creationflags=hidden)
+                self._process = subprocess.Popen(
+                    command, 0, stdin=subprocess.PIPE, stdout=log, stderr=log, env=environment, creationflags=hidden
+                )
         except OSError as error:
             shutil.rmtree(self.folder, ignore_errors=True)
             raise MedSegError(f"Python could not be started. {explain(error)}") from error

@@ -47,9 +47,12 @@ def _serve(number: str, folder: Path) -> None:
         module, function = name.split(":")
         answer = (getattr(importlib.import_module(module), function)(progress, *arguments), "")
     except Exception as error:
-        answer = (None, explain(error) if isinstance(error, MedSegError | OSError | MemoryError) else traceback.format_exc(-3))
-    with partial.open("wb") as file:
-        pickle.dump(answer, file, pickle.HIGHEST_PROTOCOL)
+        answer = (
+            None,
+            explain(error) if isinstance(error, MedSegError | OSError | MemoryError) else traceback.format_exc(-3),
+        )
+    with partial.open("wb") as output:
+        pickle.dump(answer, output, pickle.HIGHEST_PROTOCOL)
     partial.replace(folder / f"{number}.answer")
 
 

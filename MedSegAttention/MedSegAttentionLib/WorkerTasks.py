@@ -65,7 +65,9 @@ def measure(progress: Progress, model: Model, scan: Volume, labels: Volume, opti
     return measure_labels(model, checked_values(scan, model.modality), labels, options)
 
 
-def export(progress: Progress, model: Model, scan: Volume, labels: Volume, options: Options, path: Path, inputs: list[Path]) -> Path:
+def export(
+    progress: Progress, model: Model, scan: Volume, labels: Volume, options: Options, path: Path, inputs: list[Path]
+) -> Path:
     """Write the current segments, or a report on them, as the path's ending says."""
     progress(0.5, "writing")
     scan = checked_values(scan, model.modality)
@@ -76,14 +78,20 @@ def export(progress: Progress, model: Model, scan: Volume, labels: Volume, optio
     return path
 
 
-def exportDicom(progress: Progress, model: Model, own: Volume, world: Volume, options: Options, path: Path, files: list[Path]) -> Path:
-    """Write a DICOM SEG from the labels on the volume's own grid or, where Slicer corrects a tilt by a transform, in the world."""
+def exportDicom(
+    progress: Progress, model: Model, own: Volume, world: Volume, options: Options, path: Path, files: list[Path]
+) -> Path:
+    """Write a DICOM SEG from the labels on the volume's own grid, or in the world if a transform corrects a tilt."""
     scan = read_series(choose(find_series([Source(file) for file in files])[0], None, None, stacks=False)[0])
     labels = own if oriented(own).grid.matches(oriented(scan).grid, 0.5) else world
-    return export(progress, model, scan, replace(labels, voxels=on_grid(labels, scan.grid), grid=scan.grid), options, path, files)
+    return export(
+        progress, model, scan, replace(labels, voxels=on_grid(labels, scan.grid), grid=scan.grid), options, path, files
+    )
 
 
-def addToTrainingSet(progress: Progress, model: Model, scan: Volume, labels: Volume, folder: Path, salt: str, patient: str) -> Path:
+def addToTrainingSet(
+    progress: Progress, model: Model, scan: Volume, labels: Volume, folder: Path, salt: str, patient: str
+) -> Path:
     """Save a case as <patient's pseudonym>/<scan's pseudonym>, with voxels and geometry and nothing else."""
 
     def pseudonym(data: bytes) -> str:
@@ -92,8 +100,14 @@ def addToTrainingSet(progress: Progress, model: Model, scan: Volume, labels: Vol
     progress(0.5, "saving")
     scan = checked_values(scan, model.modality)
     if labels.warnings:
-        raise MedSegError(f"{labels.warnings[0]} Rename or remove them, so that nothing is saved as background by mistake.")
-    stem = folder / f"patient-{pseudonym(patient.strip().casefold().encode())}" / f"scan-{pseudonym(scan.voxels.tobytes())}"
+        raise MedSegError(
+            f"{labels.warnings[0]} Rename or remove them, so that nothing is saved as background by mistake."
+        )
+    stem = (
+        folder
+        / f"patient-{pseudonym(patient.strip().casefold().encode())}"
+        / f"scan-{pseudonym(scan.voxels.tobytes())}"
+    )
     write_map(scan, stem.with_suffix(".nrrd"))
     write_segmentation(model, labels, stem.with_suffix(".seg.nrrd"))
     return stem.with_suffix(".seg.nrrd")
@@ -103,7 +117,12 @@ def runBatch(progress: Progress, model: Model, folder: Path, output: Path, setti
     """Outline a folder; return its jobs, their records, what was skipped, and the order in which to review them."""
     jobs, skipped = discover(folder, model, output, part(progress, 0, 0.05))
     records = batch.run_batch(model, jobs, output, settings, part(progress, 0.05, 1))
-    return {"jobs": jobs, "records": records, "skipped": skipped, "order": [records.index(record) for record in by_doubt(records)]}
+    return {
+        "jobs": jobs,
+        "records": records,
+        "skipped": skipped,
+        "order": [records.index(record) for record in by_doubt(records)],
+    }
 
 
 def readScan(progress: Progress, job: Job) -> Volume:
@@ -111,6 +130,8 @@ def readScan(progress: Progress, job: Job) -> Volume:
     return replace(job.read(), source=None)
 
 
-def recordCorrection(progress: Progress, *arguments: Any) -> list[dict[str, Any]]:
-    """Bring a batch's table up to date with an edited segmentation."""
-    return batch.record_correction(*arguments)
+def updateBatch(
+    progress: Progress, model: Model, jobs: list[Job], output: Path, settings: batch.Settings
+) -> list[dict[str, Any]]:
+    """Bring a batch's table up to date with its edited segmentations."""
+    return batch.run_batch(model, jobs, output, settings, progress)

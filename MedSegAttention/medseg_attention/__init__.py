@@ -1,10 +1,10 @@
 """Outlines organs on CT and MRI, and measures them.
 
-    import medseg_attention as medseg
+import medseg_attention as medseg
 
-    image = medseg.read("scan.nii.gz")
-    labels = medseg.segment("liver", image)
-    print(medseg.measure("liver", image, labels).values)
+image = medseg.read("scan.nii.gz")
+labels = medseg.segment("liver", image)
+print(medseg.measure("liver", image, labels).values)
 """
 
 from typing import TYPE_CHECKING

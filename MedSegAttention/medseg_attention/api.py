@@ -4,6 +4,7 @@ import os
 import warnings
 from collections.abc import Iterable
 from pathlib import Path
+from typing import TypeAlias
 
 import SimpleITK as sitk
 
@@ -26,7 +27,7 @@ from .segmentation import Segmentation
 from .volume import Volume
 
 PathLike = str | os.PathLike[str]
-Scan = sitk.Image | PathLike
+Scan: TypeAlias = sitk.Image | PathLike
 ModelLike = Model | PathLike
 
 
@@ -99,7 +100,11 @@ def write(model: ModelLike, image: Scan, labels: Scan, path: PathLike, *, series
 
 
 def _scan(image: Scan, model: Model, series: str | None = None) -> Volume:
-    return read_volume(image, series=series, modality=model.modality) if isinstance(image, str | os.PathLike) else volume_of(image)
+    return (
+        read_volume(image, series=series, modality=model.modality)
+        if isinstance(image, str | os.PathLike)
+        else volume_of(image)
+    )
 
 
 def _measured(model: Model, image: Scan, labels: Scan, series: str | None, options: Options) -> Result:

@@ -7,7 +7,8 @@ def figure_text(accuracy: Accuracy) -> str:
     """Return one measured figure in a few words."""
     interval = " (95% CI {:.3f} to {:.3f})".format(*accuracy.interval) if accuracy.interval else ""
     patients = f"{accuracy.patients} patient" + "s" * (accuracy.patients != 1)
-    return f"{accuracy.structure.replace('_', ' ')}: {accuracy.metric} {accuracy.mean:.3f}{interval}, {patients}, {accuracy.data}"
+    name = accuracy.structure.replace("_", " ")
+    return f"{name}: {accuracy.metric} {accuracy.mean:.3f}{interval}, {patients}, {accuracy.data}"
 
 
 def headline(model: Model) -> str:

@@ -32,7 +32,9 @@ def checked_values(volume: Volume, modality: str | None) -> Volume:
     """
     if modality and volume.modality and volume.modality != modality:
         found = _MODALITIES.get(volume.modality, volume.modality)
-        raise MedSegError(f"This model is for {_MODALITIES[modality]} but the scan is {found}: choose a model or a scan that fits.")
+        raise MedSegError(
+            f"This model is for {_MODALITIES[modality]} but the scan is {found}: choose a model or a scan that fits."
+        )
     voxels = volume.voxels
     if voxels.dtype.kind == "f" and not (np.isfinite(voxels.min()) and np.isfinite(voxels.max())):
         finite = np.isfinite(voxels)
@@ -49,9 +51,14 @@ def checked_values(volume: Volume, modality: str | None) -> Volume:
         _check_hounsfield(values, low, high)
     elif modality == "MR" and not volume.modality:
         if looks_like_ct(values):
-            raise MedSegError(f"This model is for MRI but the values ({low:g} to {high:g}) are those of CT: choose a model or a scan that fits.")
+            raise MedSegError(
+                f"This model is for MRI but the values ({low:g} to {high:g}) are those of CT: "
+                "choose a model or a scan that fits."
+            )
         if voxels.dtype.kind != "f" and low >= 0 and high <= 15:
-            raise MedSegError(f"The image holds only whole numbers up to {high:g}, like a label map: give the scan itself.")
+            raise MedSegError(
+                f"The image holds only whole numbers up to {high:g}, like a label map: give the scan itself."
+            )
     return volume
 
 
@@ -83,7 +90,10 @@ def is_clipped(volume: Volume) -> bool:
     """Tell whether a CT was cut to a window, so that its means are biased."""
     values = thinned(volume)
     low, high = values.min(), values.max()
-    return bool((low > -900 and np.mean(values == low) > 0.02) or (high < 1000 and low > -900 and np.mean(values == high) > 0.002))
+    return bool(
+        (low > -900 and np.mean(values == low) > 0.02)
+        or (high < 1000 and low > -900 and np.mean(values == high) > 0.002)
+    )
 
 
 def checked(volume: Volume, model: Model) -> Volume:
@@ -96,7 +106,10 @@ def checked(volume: Volume, model: Model) -> Volume:
             "use an axial series, or one with more slices."
         )
     if shape[0] < _LEAST_SLICES_3D and any(stage.dimensions == 3 for stage in model.stages):
-        raise MedSegError(f"The {model.name} model is 3D and needs at least {_LEAST_SLICES_3D} slices, not {shape[0]}: give the whole series.")
+        raise MedSegError(
+            f"The {model.name} model is 3D and needs at least {_LEAST_SLICES_3D} slices, not {shape[0]}: "
+            "give the whole series."
+        )
     extent = np.multiply(shape, spacing)
     if extent.max() > _LARGEST_MM or extent[1:].min() < 5:
         size = "×".join(f"{side:.4g}" for side in extent[::-1])
@@ -105,7 +118,9 @@ def checked(volume: Volume, model: Model) -> Volume:
     trained = model.stages[-1].spacing_mm
     notes = []
     if trained[1] and max(spacing[1:]) > 2 * trained[1]:
-        notes.append(f"Axial slices of this scan have pixels of {max(spacing[1:]):.1f} mm, far coarser than the training data's.")
+        notes.append(
+            f"Axial slices of this scan have pixels of {max(spacing[1:]):.1f} mm, far coarser than the training data's."
+        )
     elif trained[0] and shape[0] > 1 and spacing[0] > max(3 * trained[0], 7.5):
         notes.append(f"The slices are {spacing[0]:.1f} mm apart, far more than in most of the training data.")
     return replace(volume, warnings=(*volume.warnings, *notes))

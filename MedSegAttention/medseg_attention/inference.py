@@ -47,7 +47,9 @@ class OnnxNetwork:
             raise self._damaged() from error
 
     def _damaged(self) -> MedSegError:
-        return MedSegError(f"The weights in {self._file} are damaged or do not fit model.json: copy or export them again.")
+        return MedSegError(
+            f"The weights in {self._file} are damaged or do not fit model.json: copy or export them again."
+        )
 
     def __call__(self, batch: np.ndarray) -> np.ndarray:
         try:
@@ -78,7 +80,10 @@ def predict(network: Scores, stage: Stage, image: np.ndarray, progress: Progress
     flat = stage.dimensions == 2
     depth = stage.field[0]
     multiples = (depth if flat else stage.multiple, stage.multiple, stage.multiple)
-    shape = [max(-(-size // step) * step, least) for size, step, least in zip(image.shape, multiples, stage.field, strict=True)]
+    shape = [
+        max(-(-size // step) * step, least)
+        for size, step, least in zip(image.shape, multiples, stage.field, strict=True)
+    ]
     before = [(new - old) // 2 for new, old in zip(shape, image.shape, strict=True)]
     padding = [(lead, new - old - lead) for lead, new, old in zip(before, shape, image.shape, strict=True)]
     padding[0] = (padding[0][0] + stage.context, padding[0][1] + stage.context)
@@ -115,7 +120,9 @@ def _probabilities(network: Scores, stage: Stage, block: np.ndarray) -> np.ndarr
     count = len(stage.outputs) + 1
     if logits.shape[1] != count * (stage.field[0] if stage.dimensions == 2 else 1):
         raise MedSegError(f"The weights of stage {stage.name} do not fit model.json: copy or export the model again.")
-    logits = logits.reshape(len(logits), count, -1, *block.shape[1:]).swapaxes(0, 1).reshape(count, -1, *block.shape[1:])
+    logits = (
+        logits.reshape(len(logits), count, -1, *block.shape[1:]).swapaxes(0, 1).reshape(count, -1, *block.shape[1:])
+    )
     logits -= logits.max(axis=0)
     np.exp(logits, out=logits)
     logits /= logits.sum(axis=0)

@@ -138,7 +138,8 @@ class Model:
             raise ValueError("the labels must have different values from 1 to 254")
         if not all(structure.values and set(structure.values) <= set(values) for structure in self.structures):
             raise ValueError("a structure names a label value that does not exist")
-        if not all(re.fullmatch(r"\w+", entry.key) for entry in (*self.labels, *self.structures)):
+        keys = [label.key for label in self.labels] + [structure.key for structure in self.structures]
+        if not all(re.fullmatch(r"\w+", key) for key in keys):
             raise ValueError("keys may hold only letters, digits and _")
         if not all(0 <= part <= 255 for label in self.labels for part in label.colour):
             raise ValueError("colours must be from 0 to 255")

@@ -38,7 +38,7 @@ class Outputs:
     def check(self, model: Model, scans: list[Volume], inputs: Iterable[Path]) -> None:
         """Refuse unknown formats, an input or another output as the target, and a DICOM SEG without a source."""
         inputs = [*inputs, *(file for scan in scans for file in scan.files)]
-        targets = [(path, REPORT_FORMATS) for path in self.reports]
+        targets: list[tuple[Path, tuple[str, ...]]] = [(path, REPORT_FORMATS) for path in self.reports]
         for kind, _, path in self._images(model, max(len(scans), 1)):
             targets.append((path, SEGMENTATION_FORMATS if kind == "segmentation" else MAP_FORMATS))
         for path, formats in targets:
@@ -72,7 +72,10 @@ class Outputs:
         paths = {"segmentation": self.segmentation, "fat": self.fat, "uncertainty": self.uncertainty}
         if self.probabilities:
             keys = model.outlined
-            paths |= {f"probability:{key}": with_tag(self.probabilities, key) if len(keys) > 1 else self.probabilities for key in keys}
+            paths |= {
+                f"probability:{key}": with_tag(self.probabilities, key) if len(keys) > 1 else self.probabilities
+                for key in keys
+            }
         for kind, path in paths.items():
             for stack in range(stacks):
                 if path:
@@ -84,7 +87,11 @@ def _map(result: Result, kind: str) -> Volume | None:
         return None if result.measurements.fat is None else Volume(result.measurements.fat, result.labels.grid)
     if result.segmentation is None:
         return None
-    return result.segmentation.uncertainty() if kind == "uncertainty" else result.segmentation.probability(kind.partition(":")[2])
+    return (
+        result.segmentation.uncertainty()
+        if kind == "uncertainty"
+        else result.segmentation.probability(kind.partition(":")[2])
+    )
 
 
 def _pictures(model: Model, results: list[Result]) -> list[bytes]:

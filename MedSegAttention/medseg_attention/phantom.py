@@ -19,7 +19,10 @@ def abdomen(seed: int = 0) -> tuple[Volume, dict[str, np.ndarray]]:
     origin = tuple(-(size - 1) * step / 2 for size, step in zip(_SHAPE_ZYX[::-1], _SPACING_MM, strict=True))
     grid = Grid(_SHAPE_ZYX, _SPACING_MM, origin)
     size = 1 + (0.04 * random.uniform(-1, 1) if seed else 0)
-    axes = (((start + step * np.arange(count)) / size).astype(np.float32) for start, step, count in zip(origin[::-1], _SPACING_MM[::-1], _SHAPE_ZYX, strict=True))
+    axes = (
+        ((start + step * np.arange(count)) / size).astype(np.float32)
+        for start, step, count in zip(origin[::-1], _SPACING_MM[::-1], _SHAPE_ZYX, strict=True)
+    )
     z, y, x = np.meshgrid(*axes, indexing="ij", sparse=True)
 
     def blob(centre: Triple, radii: Triple) -> np.ndarray:
@@ -35,7 +38,13 @@ def abdomen(seed: int = 0) -> tuple[Volume, dict[str, np.ndarray]]:
     hu[tube(0, 0, 166, 126)] = -105
     hu[tube(0, -3, 151, 109) | tube(-30, 88, 30, 24) | tube(30, 88, 30, 24)] = 52
     angle = np.arctan2(np.abs(x), y)
-    hu[tube(0, -5, 147, 104) & ~tube(0, -6, 140, 98) & ((z + 26 * angle) % 32 < 12) & (angle < 2.3) & (z > -30 - 20 * angle)] = 480
+    hu[
+        tube(0, -5, 147, 104)
+        & ~tube(0, -6, 140, 98)
+        & ((z + 26 * angle) % 32 < 12)
+        & (angle < 2.3)
+        & (z > -30 - 20 * angle)
+    ] = 480
     hu[cavity] = -95
 
     chest = cavity & ~blob((-55, -8, -10), (112, 128, 100)) & ~blob((60, -5, -25), (105, 125, 98)) & (z > 20)
@@ -54,9 +63,15 @@ def abdomen(seed: int = 0) -> tuple[Volume, dict[str, np.ndarray]]:
     liver = blob((-78, -4, 8), (70, 88, 80)) | blob((-12, -58, 34), (72, 36, 44))
     liver &= tube(0, -6, 136, 94) & ~chest & ~blob((-36, 30, -68), (62, 62, 62)) & ~tube(0, 45, 36, 42)
     hu[liver] = 112
-    hu[blob((-48, -50, -42), (15, 20, 24))] = 12
+    hu[blob((-46, -46, -62), (14, 19, 22))] = 12
     liver &= hu == 112
-    for centre, radii in (((-55, -8, 4), (34, 5, 5)), ((-84, 8, 8), (4, 28, 4)), ((-34, -34, 14), (4, 26, 5)), ((-60, 18, 40), (4, 4, 28)), ((-52, -28, 46), (3.5, 3.5, 24))):
+    for centre, radii in (
+        ((-55, -8, 4), (34, 5, 5)),
+        ((-84, 8, 8), (4, 28, 4)),
+        ((-34, -34, 14), (4, 26, 5)),
+        ((-60, 18, 40), (4, 4, 28)),
+        ((-52, -28, 46), (3.5, 3.5, 24)),
+    ):
         hu[blob(centre, radii) & liver] = 172
     tumour = (blob((-96, -32, 22), (17, 15, 16)) | blob((-98, 34, -4), (9, 10, 10))) & liver
     hu[tumour] = 55

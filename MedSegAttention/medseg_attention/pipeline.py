@@ -85,7 +85,8 @@ def _run(
     voxel_ml = float(np.prod(spacing_zyx(scan) * lattice.step)) / 1000
     # The least volume is meant for whole organs; a few slices cannot hold it.
     cleanup = stage.cleanup if len(scan.voxels) > 3 else replace(stage.cleanup, min_ml=0)
-    return Finding(stage, lattice, image, clean(probabilities, cleanup, voxel_ml))
+    raw = probabilities.sum(axis=0)
+    return Finding(stage, lattice, image, raw, clean(probabilities, cleanup, voxel_ml))
 
 
 def _voxels(finding: Finding, scan: Volume) -> Box:
@@ -98,5 +99,7 @@ def _hemmed_in(finding: Finding, scan: Volume) -> bool:
     shape, lattice = scan.grid.shape_zyx, finding.lattice
     return any(
         (found.start == 0 and seen.start > step) or (found.stop == count and seen.stop < size - step)
-        for found, count, step, seen, size in zip(finding.box, lattice.shape, lattice.step, lattice.covered(shape), shape, strict=True)
+        for found, count, step, seen, size in zip(
+            finding.box, lattice.shape, lattice.step, lattice.covered(shape), shape, strict=True
+        )
     )

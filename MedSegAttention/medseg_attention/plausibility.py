@@ -33,9 +33,15 @@ def _review(model: Model, structure: Structure, scan: Volume, outline: Outline) 
     notes = []
     if structure.whole and outline.touches_edge(mask):
         notes.append(f"The {name} is cut off by the edge of the scan, so its size is too small.")
-    elif outline.scan_shape[0] > 1 and structure.plausible_ml and not structure.plausible_ml[0] <= volume_ml <= structure.plausible_ml[1]:
+    elif (
+        outline.scan_shape[0] > 1
+        and structure.plausible_ml
+        and not structure.plausible_ml[0] <= volume_ml <= structure.plausible_ml[1]
+    ):
         low, high = structure.plausible_ml
-        notes.append(f"The {name} measures {volume_ml:.0f} mL, outside the plausible {low:g} to {high:g} mL: check the outline.")
+        notes.append(
+            f"The {name} measures {volume_ml:.0f} mL, outside the plausible {low:g} to {high:g} mL: check the outline."
+        )
     if structure.side:
         axis, sign = _SIDES[structure.side]
         values = thinned(scan)

@@ -39,7 +39,7 @@ def clean(probabilities: np.ndarray, cleanup: Cleanup, voxel_ml: float) -> np.nd
             numbered = components(spaced)[0][::2]
             for plane, plane_numbers in zip(probability, numbered, strict=True):
                 plane[_rejected(plane_numbers, plane, cleanup, voxel_ml, axes=(0, 1))] = 0
-    elif cleanup.keep == "largest" or cleanup.min_ml or cleanup.min_confidence:
+    elif cleanup.keep == "largest" or cleanup.min_ml or cleanup.min_confidence or cleanup.min_peak:
         total = probabilities.sum(axis=0)
         probabilities[:, _rejected(components(total > cleanup.threshold)[0], total, cleanup, voxel_ml)] = 0
     if cleanup.fill_holes:
@@ -80,6 +80,7 @@ def _rejected(
         return found
     sizes, mass = np.bincount(numbers), np.bincount(numbers, probability[found])
     accepted = (sizes > 0) & (sizes * voxel_ml >= cleanup.min_ml) & (mass >= cleanup.min_confidence * sizes)
+    accepted &= np.bincount(numbers, probability[found] >= cleanup.min_peak) > 0
     if cleanup.keep != "all":
         accepted &= np.arange(len(sizes)) == np.argmax(mass * accepted)
     kept = np.zeros_like(found)

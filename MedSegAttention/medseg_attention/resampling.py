@@ -41,7 +41,9 @@ class Lattice:
     def covered(self, shape: tuple[int, ...]) -> Box:
         """Return the voxels of the array, of this shape, whose centres lie in the lattice's cells."""
         low = np.array(self.start) - np.array(self.step) / 2
-        first, stop = (np.clip(np.ceil(edge - 1e-6), 0, shape) for edge in (low, low + np.multiply(self.step, self.shape)))
+        first, stop = (
+            np.clip(np.ceil(edge - 1e-6), 0, shape) for edge in (low, low + np.multiply(self.step, self.shape))
+        )
         return tuple(slice(int(a), int(b)) for a, b in zip(first, stop, strict=True))
 
 
@@ -66,7 +68,9 @@ class _Weights:
             voxels = np.arange(low, min(int(np.ceil(centres[-1, 0] + half + 0.5)), size))
             overlap = (np.minimum(centres + half, voxels + 0.5) - np.maximum(centres - half, voxels - 0.5)).clip(0)
             matrix = (overlap / overlap.sum(axis=1, keepdims=True)).astype(np.float32)
-            self.blocks.append((slice(start, start + _BLOCK), slice(low - self.first, voxels[-1] + 1 - self.first), matrix))
+            self.blocks.append(
+                (slice(start, start + _BLOCK), slice(low - self.first, voxels[-1] + 1 - self.first), matrix)
+            )
 
     def rows(self, array: np.ndarray) -> np.ndarray:
         """Resample the last axis but one."""
@@ -105,7 +109,9 @@ def sample(array: np.ndarray, lattice: Lattice, window: tuple[float, float] | No
         depth = max(_SLAB_VOXELS // max(block[0].size, result[0].size), 1)  # A slab stays in the processor's cache.
         for start in range(0, len(block), depth):
             slab = floats(block[start : start + depth]) if raw else block[start : start + depth]
-            result[start : start + depth] = x.columns(y.rows(slab)) if y.count < slab.shape[1] else y.rows(x.columns(slab))
+            result[start : start + depth] = (
+                x.columns(y.rows(slab)) if y.count < slab.shape[1] else y.rows(x.columns(slab))
+            )
         return result
 
     if y.count * x.count < source[0].size:

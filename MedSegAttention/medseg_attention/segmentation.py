@@ -20,11 +20,17 @@ _FAINT = 0.02
 
 @dataclass(frozen=True, eq=False)
 class Finding:
-    """A stage's input and its cleaned probabilities, (structure, z, y, x), on its lattice over the working grid."""
+    """What a stage saw and found, on its lattice over the working grid.
+
+    Attributes:
+        raw: The probability of any of its structures, as the network gave it.
+        probabilities: Those of each structure, (structure, z, y, x), after cleaning.
+    """
 
     stage: Stage
     lattice: Lattice
     image: np.ndarray
+    raw: np.ndarray
     probabilities: np.ndarray
 
     @cached_property
@@ -34,8 +40,9 @@ class Finding:
 
     @cached_property
     def doubt(self) -> np.ndarray:
-        """0 where a class is certain, 1 where the likeliest has only one half."""
-        return (2 - 2 * np.maximum(self.probabilities.max(axis=0), 1 - self.total)).clip(0, 1)
+        """0 where a class is certain; 1 where the likeliest has one half, or where a candidate was dropped."""
+        doubt = 2 - 2 * np.maximum(self.probabilities.max(axis=0), 1 - self.total)
+        return np.where(self.total > 0, doubt, 2 * self.raw).clip(0, 1)
 
     @cached_property
     def box(self) -> Box | None:
@@ -67,8 +74,6 @@ class Segmentation:
             values = [self.model.structure(key).values[0] for key in stage.outputs]
             for target, probabilities in self._on_scan(finding, finding.probabilities, stage.cleanup.threshold, labels):
                 winners = classes(probabilities, stage.cleanup.threshold)
-                if stage.region and stage.region.confine:
-                    winners = winners * (target > 0)
                 for index, value in enumerate(values):
                     np.copyto(target, value, where=winners == index + 1)
         return Volume(labels, self.scan.grid)
@@ -123,11 +128,14 @@ class Segmentation:
     def _on_scan(
         self, finding: Finding, maps: np.ndarray, least: float, array: np.ndarray
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Yield views of `array`, slab by slab where the maps add up to more than `least`, with the maps' values there."""
+        """Yield slabs of `array` where the maps add up to more than `least`, with the maps' values there."""
         busy = bounding_box(maps.sum(axis=0) > least)
         if busy is None:
             return
-        busy = tuple(slice(max(side.start - 1, 0), min(side.stop + 1, size)) for side, size in zip(busy, maps.shape[1:], strict=True))
+        busy = tuple(
+            slice(max(side.start - 1, 0), min(side.stop + 1, size))
+            for side, size in zip(busy, maps.shape[1:], strict=True)
+        )
         maps, lattice = maps[(slice(None), *busy)], finding.lattice.crop(busy)
         orientation = Orientation.of(self.scan.grid)
         view, grid = orientation.view(array), orientation.grid(self.scan.grid)

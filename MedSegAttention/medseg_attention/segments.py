@@ -39,7 +39,7 @@ def segment_tags(model: Model, label: Label) -> dict[str, str]:
 
 
 def labels_from_segments(model: Model, segments: Iterable[tuple[str, np.ndarray]], grid: Grid) -> Volume:
-    """Merge keyed masks into a model's label map. Where they overlap the higher label wins, as a tumour does over the liver."""
+    """Merge keyed masks into a model's label map. The higher label wins an overlap, as a tumour does over the liver."""
     values = {key: label.value for label in model.labels for key in (label.key, key_of(label.name))}
     labels, used, others = np.zeros(grid.shape_zyx, np.uint8), False, []
     for key, mask in segments:
@@ -52,4 +52,6 @@ def labels_from_segments(model: Model, segments: Iterable[tuple[str, np.ndarray]
     names = ", ".join(label.name for label in model.labels)
     if not used:
         raise MedSegError(f"No segment is named as the model's are ({names}): rename them.")
-    return Volume(labels, grid, warnings=(f"Segments not named {names} were left out: {', '.join(others)}.",) * bool(others))
+    return Volume(
+        labels, grid, warnings=(f"Segments not named {names} were left out: {', '.join(others)}.",) * bool(others)
+    )

@@ -51,6 +51,7 @@ class Cleanup:
         keep: All components, the largest of the structures together, or each structure's largest in every slice.
         min_ml: Smaller components are dropped.
         min_confidence: Components with a lower mean probability are dropped.
+        min_peak: So are those without a voxel of this probability.
         fill_holes: Fill what a structure encloses within a slice.
     """
 
@@ -59,6 +60,7 @@ class Cleanup:
     keep: Literal["all", "largest", "largest_per_slice"] = "all"
     min_ml: float = 0.0
     min_confidence: float = 0.0
+    min_peak: float = 0.0
     fill_holes: bool = False
 
 

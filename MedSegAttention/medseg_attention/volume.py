@@ -87,7 +87,9 @@ class Grid:
     def box_round(self, other: Grid) -> Box:
         """Return the block of this grid that holds what it shares with another; it may be empty."""
         corners = self.indices_zyx(other.corners_mm).round(3)
-        low, high = (np.clip(edge, 0, self.shape_zyx) for edge in (np.floor(corners.min(0)), np.ceil(corners.max(0)) + 1))
+        low, high = (
+            np.clip(edge, 0, self.shape_zyx) for edge in (np.floor(corners.min(0)), np.ceil(corners.max(0)) + 1)
+        )
         return tuple(slice(int(start), int(stop)) for start, stop in zip(low, high, strict=True))
 
     def crop(self, box: Box) -> Grid:
@@ -143,6 +145,6 @@ def bounding_box(mask: np.ndarray) -> Box | None:
     slices = np.flatnonzero(mask.any(axis=(1, 2)))
     if not slices.size:
         return None
-    shadow = mask[slices[0] : slices[-1] + 1].any(axis=0)
+    shadow = np.asarray(mask[slices[0] : slices[-1] + 1].any(axis=0))
     found = (slices, np.flatnonzero(shadow.any(axis=1)), np.flatnonzero(shadow.any(axis=0)))
     return tuple(slice(int(indices[0]), int(indices[-1]) + 1) for indices in found)

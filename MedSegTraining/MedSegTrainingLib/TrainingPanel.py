@@ -31,11 +31,15 @@ class TrainingPanel:
         guarded = self.status.guarded
 
         self._form = form = Controls.section(layout, "Train")[1]
-        self.data = parameters.bind("Data", Controls.pathField("Your training set, or a public data set as downloaded."))
+        self.data = parameters.bind(
+            "Data", Controls.pathField("Your training set, or a public data set as downloaded.")
+        )
         form.addRow("Data:", self.data)
         self.recipe = parameters.bind("Recipe", qt.QComboBox(), self.refresh)
         form.addRow("Start from:", self.recipe)
-        self.recipeFile = parameters.bind("RecipeFile", Controls.pathField("A recipe of your own, in TOML.", folder=False))
+        self.recipeFile = parameters.bind(
+            "RecipeFile", Controls.pathField("A recipe of your own, in TOML.", folder=False)
+        )
         form.addRow("Recipe file:", self.recipeFile)
         self.about = Controls.note()
         form.addRow(self.about)
@@ -44,11 +48,19 @@ class TrainingPanel:
         self.minutes.decimals, self.minutes.value, self.minutes.suffix = 1, 30, " minutes"
         self.minutes.toolTip = "The whole schedule is fitted into this time."
         form.addRow("Time:", parameters.bind("Minutes", self.minutes))
-        self.run = parameters.bind("Run", Controls.pathField("Checkpoints, logs, the report and the model go here."), self.refresh)
+        self.run = parameters.bind(
+            "Run", Controls.pathField("Checkpoints, logs, the report and the model go here."), self.refresh
+        )
         form.addRow("Run folder:", self.run)
-        self.checkButton = Controls.button("Check data", "List every faulty case, and show the split.", guarded(self._check))
-        self.startButton = Controls.button("Start", "Train, or go on from the run's last checkpoint.", guarded(self._start))
-        self.reportButton = Controls.button("Open report", "See the scores on the patients that were kept out.", guarded(self._openReport))
+        self.checkButton = Controls.button(
+            "Check data", "List every faulty case, and show the split.", guarded(self._check)
+        )
+        self.startButton = Controls.button(
+            "Start", "Train, or go on from the run's last checkpoint.", guarded(self._start)
+        )
+        self.reportButton = Controls.button(
+            "Open report", "See the scores on the patients that were kept out.", guarded(self._openReport)
+        )
         form.addRow(Controls.row(self.checkButton, self.startButton, self.reportButton))
         form.addRow(self.status.widget)
         self.output = qt.QPlainTextEdit()
@@ -56,11 +68,15 @@ class TrainingPanel:
         form.addRow(self.output)
 
         form = Controls.section(layout, "Environment", collapsed=True)[1]
-        self.python = Controls.pathField("A Python that has the training extra, such as one with a CUDA build of PyTorch.", folder=False)
+        self.python = Controls.pathField(
+            "A Python that has the training extra, such as one with a CUDA build of PyTorch.", folder=False
+        )
         self.python.currentPath = Settings.read("TrainingPython")
         self.python.connect("currentPathChanged(QString)", lambda path: Settings.write("TrainingPython", path))
         form.addRow("Own Python:", self.python)
-        self.installButton = Controls.button("Install or repair the training packages", "They go into a folder of their own.", guarded(self._install))
+        self.installButton = Controls.button(
+            "Install or repair the training packages", "They go into a folder of their own.", guarded(self._install)
+        )
         form.addRow(self.installButton)
 
         self._timer = qt.QTimer()
@@ -69,7 +85,10 @@ class TrainingPanel:
 
     def listRecipes(self) -> None:
         """Offer the models to fine-tune, then the recipes."""
-        tuned = {str(model.folder): f"Fine-tune: {Settings.modelTitle(key, model)}" for key, model in Settings.models().items()}
+        tuned = {
+            str(model.folder): f"Fine-tune: {Settings.modelTitle(key, model)}"
+            for key, model in Settings.models().items()
+        }
         recipes = {name: f"From scratch: {name}" for name in recipe_summaries()}
         Controls.fill(self.recipe, tuned | recipes | {_FILE: "From scratch: a recipe file"})
         self.refresh()
@@ -83,7 +102,10 @@ class TrainingPanel:
         self.reportButton.enabled = bool(run and (run.report / "report.html").is_file())
         self.recipeFile.visible = self._form.labelForField(self.recipeFile).visible = self.recipe.currentData == _FILE
         tuning = "Goes on from this model's weights. The data must name its structures as the model does."
-        Controls.say(self.about, "" if self.recipe.currentData == _FILE else recipe_summaries().get(self.recipe.currentData, tuning))
+        Controls.say(
+            self.about,
+            "" if self.recipe.currentData == _FILE else recipe_summaries().get(self.recipe.currentData, tuning),
+        )
 
     def cleanup(self) -> None:
         """Stop everything."""
@@ -106,7 +128,11 @@ class TrainingPanel:
         self.status.follow(self._logic.startCheck(*self._choices()), self._print)
 
     def _start(self) -> None:
-        choices, run, minutes = self._choices(), Controls.chosenPath(self.run, "a folder for the run"), self.minutes.value
+        choices, run, minutes = (
+            self._choices(),
+            Controls.chosenPath(self.run, "a folder for the run"),
+            self.minutes.value,
+        )
 
         def train() -> None:
             self._print([])
@@ -125,7 +151,9 @@ class TrainingPanel:
             if not problem:
                 train()
             elif self.python.currentPath:
-                raise MedSegError(f"That Python cannot train, since {problem}: install this project's training extra in it.")
+                raise MedSegError(
+                    f"That Python cannot train, since {problem}: install this project's training extra in it."
+                )
             else:
                 self._install(train)
 
@@ -137,7 +165,9 @@ class TrainingPanel:
             f"They go into {packageFolder()}, and Slicer's own packages stay as they are.\n\nInstall them now?"
         )
         if not slicer.util.confirmOkCancelDisplay(question, "MedSegTraining"):
-            raise MedSegError("Nothing was installed. Press Start again to install, or choose a Python of your own under Environment.")
+            raise MedSegError(
+                "Nothing was installed. Press Start again to install, or choose a Python of your own under Environment."
+            )
 
         def installed(_: None) -> None:
             self.status.say("The training packages are installed.")

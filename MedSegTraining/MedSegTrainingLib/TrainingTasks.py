@@ -69,5 +69,10 @@ def train(progress: Progress, recipe: str, folder: Path, run: Path, minutes: flo
 
     lines: list[str] = []
     with join_team() as team:
-        model = train_run(Request(read_table(recipe), Data((folder,)), RunFolder(run), minutes, starting_model(recipe)), team, progress, lines.append)
+        model = train_run(
+            Request(read_table(recipe), Data((folder,)), RunFolder(run), minutes, starting_model(recipe)),
+            team,
+            progress,
+            lines.append,
+        )
     return [*lines, *map(figure_text, model.card.accuracy if model else ())]

@@ -1,4 +1,4 @@
-"""Random changes of intensity, for a whole batch on the training device."""
+"""Random changes to what patches show, for a whole batch on the training device."""
 
 import numpy as np
 import torch
@@ -10,6 +10,44 @@ from medseg_attention.stage import Intensity
 from .plan import Augmentation
 
 _KNOTS = 5
+
+
+def add_structures(
+    image: Tensor, target: Tensor, room: Tensor | None, change: Augmentation, random: np.random.Generator
+) -> None:
+    """Paste and draw further structures into patches, (n, z, y, x), and their targets.
+
+    Args:
+        room: (n, 1, z, y, x), where they may go; None for anywhere.
+    """
+
+    def field(cells: int) -> Tensor:
+        coarse = torch.from_numpy(random.standard_normal((1, 1, cells, cells, cells), np.float32)).to(image.device)
+        return F.interpolate(coarse, image.shape[1:], mode="trilinear", align_corners=True)[0, 0]
+
+    for index in np.flatnonzero(random.random(len(image)) < change.paste):
+        pasted = target[index - 1] * (1 if room is None else room[index])
+        image[index].lerp_(image[index - 1], (2 * pasted.sum(0)).clamp_(max=1))
+        target[index] = torch.maximum(target[index] * (1 - pasted.sum(0)), pasted)
+    for index in np.flatnonzero(random.random(len(image)) < change.masses):
+        radius, centre = random.uniform(0.1, 0.38), random.uniform(0.3, 0.7, 3)
+        z, y, x = (
+            torch.linspace(0, 1, size, device=image.device) - middle
+            for size, middle in zip(image.shape[1:], centre, strict=True)
+        )
+        depth = (
+            (1 - (z[:, None, None] ** 2 + y[:, None] ** 2 + x**2).sqrt() / radius + 0.2 * field(6))
+            * radius
+            * image.shape[-1]
+        )
+        tissue = 1 - (image[index].abs() * 2.5 - 1).clamp_(0, 1) * (image[index] < 0)  # Not the fat around the organ.
+        tissue = tissue * (1 if room is None else room[index, 0])
+        if (inside := (depth + 0.5).clamp(0, 1) * tissue).sum() < 0.7 * (depth > 0).sum():
+            continue
+        # Its rim fades into the organ, its texture is patchy, and no vessel crosses it.
+        shade = (depth / random.uniform(0.5, 4) + 0.35).clamp_(0, 1) * (1 + random.uniform(0.1, 0.5) * field(12))
+        image[index] -= inside * (image[index].sub(0.2).clamp_min_(0) + random.uniform(0.2, 0.6) * shade)
+        target[index, 0] = torch.maximum(target[index, 0], inside)
 
 
 def vary_intensity(
@@ -56,12 +94,18 @@ def vary_intensity(
         image = torch.addcmul(low, image - low, torch.exp(smooth_field(3) * tensor(either_way(change.bias_field))))
     if change.blur:
         for index in np.flatnonzero(some(change.blur)):
-            image[index] = F.avg_pool2d(image[index], 3, 1, 1, count_include_pad=False).lerp_(image[index], random.uniform(0, 0.6))
+            image[index] = F.avg_pool2d(image[index], 3, 1, 1, count_include_pad=False).lerp_(
+                image[index], random.uniform(0, 0.6)
+            )
     if change.noise:
         generator = torch.Generator(image.device).manual_seed(int(random.integers(1 << 62)))
         noise = torch.randn(image.shape[1:], generator=generator, device=image.device)
         image = torch.addcmul(image, noise, tensor(either_way(change.noise)))
-    if intensity.equalise == "none" and intensity.scaling in ("standard", "range") and (change.contrast or change.invert):
+    if (
+        intensity.equalise == "none"
+        and intensity.scaling in ("standard", "range")
+        and (change.contrast or change.invert)
+    ):
         image = _rescale(image, intensity.scaling)
     image = torch.addcmul(tensor(either_way(change.shift)), image, tensor(np.exp(either_way(change.gain))))
     if intensity.scaling == "window" and intensity.equalise == "none":

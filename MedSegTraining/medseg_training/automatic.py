@@ -9,7 +9,7 @@ from medseg_attention.errors import MedSegError
 from medseg_attention.orientation import oriented
 
 from .datasets.case import Case
-from .recipe import Table, merge
+from .recipe import Table, completed
 
 _EXAMINED = 24
 _SLICE_PIXELS = 192  # The median scan is resampled to no more than this across, so that a laptop can train on it.
@@ -37,7 +37,9 @@ def fit_to_data(table: Table, cases: list[Case]) -> Table:
         samples.append(inside[:: max(len(inside) // 5000, 1)])
         modalities.append(volume.modality or case.modality or ("CT" if looks_like_ct(thinned(volume)) else "any"))
     if not sum(map(len, samples)):
-        raise MedSegError(f"No readable case has an outline of {', '.join(keys) or 'anything'}: run medseg check on the data.")
+        raise MedSegError(
+            f"No readable case has an outline of {', '.join(keys) or 'anything'}: run medseg check on the data."
+        )
     if {"CT", "MR"} <= set(modalities):
         raise MedSegError("The data mixes CT and MRI: train one model for each.")
 
@@ -56,11 +58,11 @@ def fit_to_data(table: Table, cases: list[Case]) -> Table:
         margin = max((high - low) / 4, 50)  # The surroundings must stay visible too.
         stage["intensity"] = {"scaling": "window", "window": [round(low - margin), round(high + margin)]}
     labels = [
-        {"value": n, "key": key, "name": key.replace("_", " ").capitalize(), "colour": _colour(n)} for n, key in enumerate(keys, 1)
+        {"value": n, "key": key, "name": key.replace("_", " ").capitalize(), "colour": _colour(n)}
+        for n, key in enumerate(keys, 1)
     ]
     found = {"modality": modality, "labels": labels, "title": ", ".join(str(label["name"]) for label in labels)}
-    stated = {key: value for key, value in table.items() if key != "automatic"}
-    return merge(found | {"stages": dict.fromkeys(table.get("stages", {}), stage)}, stated)
+    return completed(table, found | {"stages": dict.fromkeys(table.get("stages", {}), stage)})
 
 
 def _colour(number: int) -> list[int]:

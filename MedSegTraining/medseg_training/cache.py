@@ -23,7 +23,8 @@ class Prepared:
 
     Attributes:
         stem: Its files are `<stem>.image.npy`, (z, y, x), and `<stem>.labels.npy`, (plane, z, y, x). A plane is the
-            share, 0 to 255, of each voxel that a structure fills; a confined stage adds a plane of where the loss counts.
+            share, 0 to 255, of each voxel that a structure fills.
+            A confined stage adds a plane of where the loss counts.
         offset: With `scale`, turns the stored integers into the network's input.
         slice_mm: The distance between its slices.
         labelled: Whether the case labels each of the stage's structures.
@@ -51,7 +52,8 @@ def stage_key(recipe: Recipe, stage: Stage) -> str:
     """Return a digest of all in a recipe that shapes a stage's cache."""
     fields = ("outputs", "spacing_mm", "slice_size", "intensity", "region")
     earlier = recipe.model.stages[recipe.model.stages.index(stage) - 1].outputs if stage.region else ()
-    return digest([[asdict(stage)[name] for name in fields], earlier, recipe.plans[stage.name].training.extra_mm])
+    training = recipe.plans[stage.name].training
+    return digest([[asdict(stage)[name] for name in fields], earlier, training.extra_mm, *training.focus])
 
 
 def check_fits(folder: Path, recipe: Recipe) -> None:
@@ -59,7 +61,9 @@ def check_fits(folder: Path, recipe: Recipe) -> None:
     prepared = read_index(folder)["stages"]
     for stage in recipe.model.stages:
         if prepared.get(stage.name) != stage_key(recipe, stage):
-            raise MedSegError(f"The cache in {folder} does not fit stage {stage.name} of this recipe: prepare it again.")
+            raise MedSegError(
+                f"The cache in {folder} does not fit stage {stage.name} of this recipe: prepare it again."
+            )
 
 
 def is_cache(folder: Path) -> bool:

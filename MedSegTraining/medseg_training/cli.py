@@ -27,7 +27,9 @@ def register(commands: Any) -> None:
     train = add("train", "train a model into RUN/model; run it again to resume")
     _add_training(train, "RUN")
     train.add_argument("--stage", action="append", default=[], help="train only this stage; repeatable")
-    train.add_argument("--fresh", action="store_true", help="start the trained stages from random weights, even with a model")
+    train.add_argument(
+        "--fresh", action="store_true", help="start the trained stages from random weights, even with a model"
+    )
 
     evaluate = add("evaluate", "score a model on labelled scans")
     evaluate.add_argument("model", metavar="MODEL", help=MODEL_HELP)
@@ -40,7 +42,9 @@ def register(commands: Any) -> None:
     compare.add_argument("--stage", help="the stage to vary (default: the first that outlines)")
     compare.add_argument("--variant", action="append", default=[], help="run only this variant, or U-Net++; repeatable")
     repeats = compare.add_mutually_exclusive_group()
-    repeats.add_argument("--seeds", type=_positive(int), default=3, metavar="N", help="repeat with N seeds (default: 3)")
+    repeats.add_argument(
+        "--seeds", type=_positive(int), default=3, metavar="N", help="repeat with N seeds (default: 3)"
+    )
     repeats.add_argument("--folds", type=_positive(int), metavar="N", help="cross-validate with N folds")
 
     explain = add("explain", "draw Grad-CAM and the attention gates for a scan")
@@ -69,19 +73,41 @@ def _rename(text: str) -> tuple[str, str]:
 
 def _add_data(parser: ArgumentParser) -> None:
     parser.add_argument("datasets", type=Path, nargs="+", metavar="DATASET", help="a data set's folder, as downloaded")
-    parser.add_argument("--rename", type=_rename, action="append", default=[], metavar="OLD=NEW", help="rename one of the data's structures")
+    parser.add_argument(
+        "--rename",
+        type=_rename,
+        action="append",
+        default=[],
+        metavar="OLD=NEW",
+        help="rename one of the data's structures",
+    )
 
 
 def _add_recipe_and_data(parser: ArgumentParser) -> None:
     parser.add_argument("recipe", metavar="RECIPE", help=_RECIPE_HELP)
     _add_data(parser)
-    parser.add_argument("--without", type=Path, action="append", default=[], metavar="DATASET", help="also learn from these scans, which show none of the structures")
-    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="override the recipe, as in 'stages.*.training.batch=4'")
+    parser.add_argument(
+        "--without",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="DATASET",
+        help="also learn from these scans, which show none of the structures",
+    )
+    parser.add_argument(
+        "--set",
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="override the recipe, as in 'stages.*.training.batch=4'",
+    )
 
 
 def _add_training(parser: ArgumentParser, output: str) -> None:
     _add_recipe_and_data(parser)
     parser.add_argument("-o", "--output", type=Path, required=True, metavar=output)
-    parser.add_argument("--minutes", type=_positive(float), metavar="N", help="fit a run's whole schedule into this time")
+    parser.add_argument(
+        "--minutes", type=_positive(float), metavar="N", help="fit a run's whole schedule into this time"
+    )
     parser.add_argument("--from", dest="start", metavar="MODEL", help="start from this model's weights")
     parser.add_argument("--device", choices=("auto", "cpu", "cuda", "mps"), default="auto")

@@ -31,7 +31,9 @@ def _needs_training_packages(command: Command) -> Command:
         try:
             command(options)
         except ModuleNotFoundError as error:
-            raise MedSegError(f"This command needs {error.name}: install the training extra, with pip install '.[training]'.") from error
+            raise MedSegError(
+                f"This command needs {error.name}: install the training extra, with pip install '.[training]'."
+            ) from error
 
     return guarded
 
@@ -107,7 +109,9 @@ def evaluate(options: Namespace) -> None:
 
     model = load_model(options.model)
     with ProgressBar() as progress:
-        result = evaluation.evaluate(model, find_cases(options.datasets, dict(options.rename)), options.output, progress, unseen=options.unseen)
+        result = evaluation.evaluate(
+            model, find_cases(options.datasets, dict(options.rename)), options.output, progress, unseen=options.unseen
+        )
     print(*map(figure_text, evaluation.card_figures(model, result.summary, "these data")), sep="\n")
     print(f"See {options.output / 'report.html'}, cases.csv and summary.csv.")
     for note in result.notes:

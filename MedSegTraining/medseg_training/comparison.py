@@ -20,7 +20,7 @@ from .devices import Team
 from .evaluation.plots import box_plots
 from .evaluation.summary import METRICS, Row
 from .logs import read_log
-from .recipe import Table, merge
+from .recipe import Table, completed, merge
 from .run import Request, train
 from .run_folder import RunFolder
 from .stage_network import trained_network
@@ -69,15 +69,24 @@ def compare(
             run = RunFolder(root / "runs" / f"{''.join(c if c.isalnum() else '-' for c in name.lower())}-{repeat}")
             table_ = merge(merge(request.table, changes), {"stages": {stage: variant}})
             stages = (stage,) if shared or not others else ()
-            one = replace(request, table=table_, run=run, start_from=shared, stages=stages, fresh=True, cache=root / "cache")
+            one = replace(
+                request, table=table_, run=run, start_from=shared, stages=stages, fresh=True, cache=root / "cache"
+            )
             if not stages:  # Trained apart, so that every variant gets the same time for its own stage.
                 train(replace(one, stages=others), team, silent, say)
             done = (number * len(variants) + index) / (len(repeats) * len(variants))
             if not (run.report / "report.html").is_file():
                 say(f"{name}, {repeat}:")
-                train(replace(one, stages=(stage,)), team, part(progress, done, done + 1 / (len(repeats) * len(variants))), say)
-            elif (run.state() or {}).get("recipe") != table_ and "automatic" not in table_:
-                raise MedSegError("This comparison began with other settings: repeat its first command, or choose another folder.")
+                train(
+                    replace(one, stages=(stage,)),
+                    team,
+                    part(progress, done, done + 1 / (len(repeats) * len(variants))),
+                    say,
+                )
+            elif completed(table_, began := (run.state() or {})["recipe"]) != began:
+                raise MedSegError(
+                    "This comparison began with other settings: repeat its first command, or choose another folder."
+                )
             team.wait()
             model = load_model(run.model)
             shared = shared or (model if others else None)
@@ -86,15 +95,22 @@ def compare(
     if team.leads:
         write_csv(root / "comparison.csv", rows)
         spread = box_plots({"Dice": {name: [run["dice"] for run in runs] for name, runs in results.items()}})
-        about = f"Mean ± standard deviation over {len(repeats)} runs of stage {stage}, scored on patients kept out of training."
-        write_text(root / "comparison.html", page("Ablation", tag("p", about), table(*comparison_cells(rows)), figure(spread, "Each dot is a run.")))
+        about = (
+            f"Mean ± standard deviation over {len(repeats)} runs of stage {stage}, on patients kept out of training."
+        )
+        write_text(
+            root / "comparison.html",
+            page("Ablation", tag("p", about), table(*comparison_cells(rows)), figure(spread, "Each dot is a run.")),
+        )
     return rows
 
 
 def _result(run: RunFolder, model: Model, stage: Stage) -> Row:
     def read(name: str) -> list[dict[str, str]]:
         if not (run.report / name).is_file():
-            raise MedSegError("A comparison needs patients to score on: give the data sets themselves, and a split that keeps some out.")
+            raise MedSegError(
+                "A comparison needs patients to score on: give data sets, not a cache, and keep some patients out."
+            )
         lines = (run.report / name).read_text(encoding="utf-8").splitlines()
         return [row for row in csv.DictReader(lines) if row["structure"] in stage.outputs]
 
@@ -123,8 +139,16 @@ def comparison_cells(rows: list[Row]) -> tuple[list[str], list[list[str]]]:
 
     def cells(row: Row) -> list[str]:
         digits = {key: 1 if key.endswith("_mm") else 4 for key in _COMPARED}
-        scores = [f"{row[key]:.{n}f}" + (f" ± {row[f'{key}_sd']:.{n}f}" if row["runs"] > 1 else "") for key, n in digits.items()]
-        costs = [f"{row['parameters']:,.0f}", f"{row['steps']:.0f}", f"{row['training_seconds']:.0f}", f"{row['seconds_per_scan']:.2f}"]
+        scores = [
+            f"{row[key]:.{n}f}" + (f" ± {row[f'{key}_sd']:.{n}f}" if row["runs"] > 1 else "")
+            for key, n in digits.items()
+        ]
+        costs = [
+            f"{row['parameters']:,.0f}",
+            f"{row['steps']:.0f}",
+            f"{row['training_seconds']:.0f}",
+            f"{row['seconds_per_scan']:.2f}",
+        ]
         return [row["variant"], *scores, *costs]
 
     titles = ["Variant", *(METRICS[key] for key in _COMPARED), "parameters", "steps", "training, s", "per scan, s"]

@@ -59,8 +59,12 @@ def explain(model: Model, volume: Volume, stage_name: str | None = None) -> Expl
     ]
 
     def on_slice(plane: Tensor) -> np.ndarray:
-        full = F.interpolate(plane.detach(), batch.shape[2:], mode="bilinear" if stage.dimensions == 2 else "trilinear")[0, 0]
-        return (full if stage.dimensions == 2 else full[middle]).numpy()[: finding.image.shape[1], : finding.image.shape[2]]
+        full = F.interpolate(
+            plane.detach(), batch.shape[2:], mode="bilinear" if stage.dimensions == 2 else "trilinear"
+        )[0, 0]
+        return (full if stage.dimensions == 2 else full[middle]).numpy()[
+            : finding.image.shape[1], : finding.image.shape[2]
+        ]
 
     heat = [plane / (plane.max() or 1) for plane in map(on_slice, cams)]
     return Explanation(finding.image[index], finding.total[index], heat, [on_slice(plane) for plane in weights])
@@ -70,7 +74,9 @@ def _block(finding: Finding, index: int) -> Tensor:
     stage = finding.stage
     slices = np.arange(stage.slices_in) + index - stage.context - stage.field[0] // 2
     block = finding.image.take(slices, axis=0, mode="clip")
-    return torch.from_numpy(as_batch(stage, np.pad(block, [(0, 0), *((0, -size % stage.multiple) for size in block.shape[1:])], "edge")))
+    return torch.from_numpy(
+        as_batch(stage, np.pad(block, [(0, 0), *((0, -size % stage.multiple) for size in block.shape[1:])], "edge"))
+    )
 
 
 def draw(explanation: Explanation) -> bytes:

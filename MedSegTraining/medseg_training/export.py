@@ -87,6 +87,8 @@ def restore_network(network: Network, file: Path) -> list[str]:
         if entry.data_location != TensorProto.EXTERNAL
     }
     wanted = {key: value for key, value in network.state_dict().items() if value.is_floating_point()}
-    fitting = {key: torch.from_numpy(stored[key]) for key in wanted if key in stored and stored[key].shape == wanted[key].shape}
+    fitting = {
+        key: torch.from_numpy(stored[key]) for key in wanted if key in stored and stored[key].shape == wanted[key].shape
+    }
     network.load_state_dict(fitting, strict=False)
     return [key for key in wanted if key not in fitting]

@@ -20,7 +20,7 @@ class Muon(torch.optim.AdamW):
     def __init__(self, network: nn.Module, rate: float, weight_decay: float, *, half: bool) -> None:
         kernels = [p for p in network.parameters() if p.ndim > 3 and min(len(p), p[0].numel()) >= 8 and p.shape[1] > 1]
         rest = [p for p in network.parameters() if not any(p is kernel for kernel in kernels)]
-        groups = [{"params": rest, "weight_decay": 0.0}, {"params": kernels}]
+        groups: list[dict[str, Any]] = [{"params": rest, "weight_decay": 0.0}, {"params": kernels}]
         super().__init__(groups, rate, (0.9, 0.99), weight_decay=weight_decay, foreach=True)
         self._kind = torch.bfloat16 if half else torch.float32
 
@@ -39,7 +39,9 @@ class Muon(torch.optim.AdamW):
             updates = _orthogonalise(torch.stack([direction.reshape(shape) for _, direction in pairs]).to(self._kind))
             for (kernel, direction), update in zip(pairs, updates.float(), strict=True):
                 kernel.mul_(1 - group["lr"] * group["weight_decay"])
-                kernel.add_(update.reshape(direction.shape).movedim(-1, 1), alpha=-group["lr"] * 0.2 * max(shape) ** 0.5)
+                kernel.add_(
+                    update.reshape(direction.shape).movedim(-1, 1), alpha=-group["lr"] * 0.2 * max(shape) ** 0.5
+                )
         super().step()
 
 
@@ -50,7 +52,9 @@ def _orthogonalise(matrices: Tensor) -> Tensor:
     matrices = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12)
     for _ in range(5):
         gram = matrices @ matrices.mT
-        matrices = torch.baddbmm(matrices, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), matrices, beta=3.4445)
+        matrices = torch.baddbmm(
+            matrices, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), matrices, beta=3.4445
+        )
     return matrices
 
 

@@ -16,6 +16,7 @@ class Training:
         dice: The weight of the Dice loss; `cross_entropy` likewise.
         side_outputs: The weight of each side output's loss.
         foreground: The share of patches that are centred near a structure.
+        focus: Further structures that half of those patches are centred near, as tumours are when learning the liver.
         average: The share of the schedule over which the weights are averaged, as a moving mean.
         extra_mm: How far the cache reaches beyond a stage's region.
         precision: "auto" is mixed precision on GPUs, and on processors with bfloat16 instructions.
@@ -33,6 +34,7 @@ class Training:
     cross_entropy: float = 1.0
     side_outputs: float = 1.0
     foreground: float = 0.5
+    focus: tuple[str, ...] = ()
     average: float = 0.0
     extra_mm: float = 10.0
     precision: Literal["auto", "single"] = "auto"
@@ -58,6 +60,7 @@ class Augmentation:
         structure_shift: Brightens or darkens the structures alone, as contrast agent does.
         lesions: The share of patches that get irregular dark or bright areas inside the structures.
         paste: The share of patches that get another patch's structures pasted in, as suits lesions.
+        masses: The share of patches that get a drawn dark mass, labelled as the first structure.
         clip: The share of patches clipped to a narrower window.
     """
 
@@ -78,6 +81,7 @@ class Augmentation:
     structure_shift: float = 0.0
     lesions: float = 0.0
     paste: float = 0.0
+    masses: float = 0.0
     clip: float = 0.0
 
 
@@ -110,5 +114,7 @@ class Splitting:
     same_patient: tuple[tuple[str, ...], ...] = ()
 
     def __post_init__(self) -> None:
-        if not (0 <= self.validation < 1 and 0 <= self.test < 1 and 0 <= self.fold < max(self.folds, 1) and self.folds != 1):
+        if not (
+            0 <= self.validation < 1 and 0 <= self.test < 1 and 0 <= self.fold < max(self.folds, 1) and self.folds != 1
+        ):
             raise ValueError("the split's shares must be from 0 to below 1, and its fold below two or more folds")

@@ -29,6 +29,7 @@ from .recipe import Recipe, Table, build_recipe
 from .splitting import split_cases
 
 _CENTRES = 300
+_FOCUS_ML = 5
 _BYTE_WINDOW = 512  # A wider window than this is stored in 16 bits.
 
 
@@ -55,12 +56,16 @@ def describe(cases: list[Case], folder: Path) -> list[str]:
     recipe, labelled = build_recipe(index["recipe"]), Counter(key for case in cases for key in case.structures)
     split = split_cases(index["patients"], recipe.split, recipe.seed)
     return [
-        f"{len(cases)} sound cases, which label: " + ", ".join(f"{key} in {count}" for key, count in labelled.items()) + ".",
+        f"{len(cases)} sound cases, which label: "
+        + ", ".join(f"{key} in {count}" for key, count in labelled.items())
+        + ".",
         *(f"{group.capitalize()}, {len(names)}: {', '.join(names)}" for group, names in split.items() if names),
     ]
 
 
-def prepare(recipe: Recipe, cases: list[Case], empty: list[Case], folder: Path, progress: Progress = silent) -> list[str]:
+def prepare(
+    recipe: Recipe, cases: list[Case], empty: list[Case], folder: Path, progress: Progress = silent
+) -> list[str]:
     """Bring a cache up to date, and return warnings about the data. The `empty` cases are only ever trained on.
 
     Raises:
@@ -70,7 +75,10 @@ def prepare(recipe: Recipe, cases: list[Case], empty: list[Case], folder: Path, 
     for done, case in enumerate([*cases, *empty]):
         progress(done / (len(cases) + len(empty)), "preparing")
         files = [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in case.files if file.exists()]
-        keys = {stage: cache.digest([cache.stage_key(recipe, stage), files, case.structures]) for stage in recipe.model.stages}
+        keys = {
+            stage: cache.digest([cache.stage_key(recipe, stage), files, case.structures])
+            for stage in recipe.model.stages
+        }
         entries = {stage: folder / stage.name / f"{case.name}.json" for stage in keys}
         known = {stage: json.loads(file.read_bytes()) for stage, file in entries.items() if file.exists()}
         if stale := [stage for stage in keys if known.get(stage, {}).get("key") != keys[stage]]:
@@ -119,12 +127,16 @@ def _prepare_case(recipe: Recipe, stage: Stage, volume: Volume, masks: Masks, st
     box = None if region is None else bounding_box(region)
     if region is not None and box is None:  # A scan without the organ teaches only the stages that search for it.
         return {"labelled": [False] * len(labelled)}
-    lattice = stage_lattice(scan, stage, box, recipe.plans[stage.name].training.extra_mm)
+    training = recipe.plans[stage.name].training
+    lattice = stage_lattice(scan, stage, box, training.extra_mm)
     inside = None if region is None else sample(region, lattice) > 0.5
     image = network_input(scan, stage, lattice, inside)
     truths = [reference(model, key, masks) for key in stage.outputs]
     planes = [np.zeros_like(image) if truth is None else sample(truth, lattice) for truth in truths]
     centres = _centres(planes, lesions=any(model.structure(key).lesions for key in stage.outputs))
+    for key in (key for key in training.focus if key in masks):  # Only large ones change the structure's look.
+        if np.count_nonzero(masks[key]) * volume.grid.voxel_ml > _FOCUS_ML:
+            centres += _centres([sample(masks[key], lattice)], lesions=False)
     if stage.region and stage.region.confine:
         planes.append(np.ones_like(image) if inside is None else grow(grow(inside)).astype(np.float32))
 
@@ -150,6 +162,6 @@ def _centres(planes: list[np.ndarray], *, lesions: bool) -> list[list[int]]:
             weights = np.ones(np.count_nonzero(mask))
             if lesions:
                 numbers = components(mask)[0][mask]
-                weights = np.bincount(numbers)[numbers] ** -0.7
+                weights = np.bincount(numbers)[numbers] ** -0.6
             picked += random.choice(np.argwhere(mask), _CENTRES // len(planes) + 1, p=weights / weights.sum()).tolist()
     return picked

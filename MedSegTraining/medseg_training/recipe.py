@@ -3,7 +3,7 @@
 import copy
 import tomllib
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -50,7 +50,10 @@ def recipe_names() -> list[str]:
 
 def recipe_summaries() -> dict[str, str]:
     """Return the comment that opens each of those recipes, by name."""
-    return {name: (RECIPES / f"{name}.toml").read_text(encoding="utf-8").splitlines()[0].lstrip("# ") for name in recipe_names()}
+    return {
+        name: (RECIPES / f"{name}.toml").read_text(encoding="utf-8").splitlines()[0].lstrip("# ")
+        for name in recipe_names()
+    }
 
 
 def starting_model(source: str) -> Model | None:
@@ -96,6 +99,15 @@ def merge(base: Table, changes: Table) -> Table:
     return merged
 
 
+def completed(table: Table, found: Table) -> Table:
+    """Return a recipe with what it leaves to the data, if it has an `automatic` table, taken from `found`."""
+    return (
+        merge(found, {key: value for key, value in table.items() if key != "automatic"})
+        if "automatic" in table
+        else table
+    )
+
+
 def override(table: Table, assignments: Iterable[str]) -> Table:
     """Apply lines such as `stages.liver.training.batch=4`. `stages.*.` means every stage; bare words are text."""
     for assignment in assignments:
@@ -129,8 +141,8 @@ def build_recipe(table: Table) -> Recipe:
             stage = {"name": name, **entries}
             plan = {key: stage.pop(key) for key in Plan.__dataclass_fields__ if key in stage}
             plans[name] = records.parse(Plan, plan, f"stages.{name}")
-            stage.setdefault("max_field", [size + size // 2 for size in stage.get("field", ())])
-            stages.append(asdict(records.parse(Stage, stage, f"stages.{name}")))
+            parsed = records.parse(Stage, {"max_field": [1, 1, 1]} | stage, f"stages.{name}")
+            stages.append({"max_field": [size + size // 2 for size in parsed.field]} | stage)
         named = {structure.get("key") for structure in described.get("structures", [])}
         own = [{"key": label.get("key"), "values": [label.get("value")]} for label in described.get("labels", [])]
         structures = [*described.get("structures", []), *(entry for entry in own if entry["key"] not in named)]

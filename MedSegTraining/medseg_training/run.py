@@ -22,7 +22,7 @@ from .datasets.case import Case, Data
 from .devices import Team
 from .export import export_network, restore_network
 from .logs import read_log
-from .recipe import Recipe, Table, build_recipe
+from .recipe import Recipe, Table, build_recipe, completed
 from .run_folder import RunFolder
 from .splitting import split_cases
 from .stage_network import stage_network
@@ -55,7 +55,9 @@ class Request:
     cache: Path | None = None
 
 
-def train(request: Request, team: Team, progress: Progress = silent, say: Callable[[str], None] = print) -> Model | None:
+def train(
+    request: Request, team: Team, progress: Progress = silent, say: Callable[[str], None] = print
+) -> Model | None:
     """Run or resume a request. Return the model, or None if stages remain or another process writes it."""
     began, run = time.monotonic(), request.run
     if request.start_from and request.start_from.folder == run.model.resolve():
@@ -69,15 +71,24 @@ def train(request: Request, team: Team, progress: Progress = silent, say: Callab
         cases = prepare_datasets(request.table, request.data, folder, part(progress, 0, 0.02), say)
     team.wait()
     index = cache.read_index(folder)
-    recipe = build_recipe(index["recipe"] if "automatic" in request.table else request.table)
+    recipe = build_recipe(completed(request.table, index["recipe"]))
     cache.check_fits(folder, recipe)
     names = [stage.name for stage in recipe.model.stages]
     if unknown := set(request.stages) - set(names):
         raise MedSegError(f"The recipe has no stage '{unknown.pop()}': use one of {', '.join(names)}.")
     split = split_cases(index["patients"], recipe.split, recipe.seed)
     if team.leads:
-        run.begin({"recipe": recipe.table, "split": split, "starting_model": request.start_from and request.start_from.version})
-        say(", ".join(f"{len(group)} {name}" for name, group in split.items() if group) + f" cases, on {team.device.type}.")
+        run.begin(
+            {
+                "recipe": recipe.table,
+                "split": split,
+                "starting_model": request.start_from and request.start_from.version,
+            }
+        )
+        say(
+            ", ".join(f"{len(group)} {name}" for name, group in split.items() if group)
+            + f" cases, on {team.device.type}."
+        )
     chosen = [stage for stage in recipe.model.stages if stage.name in (request.stages or names)]
     networks = {stage.name: _first_network(recipe, stage, request, say) for stage in chosen}
 
@@ -95,11 +106,19 @@ def train(request: Request, team: Team, progress: Progress = silent, say: Callab
             training, validation = (cache.load_prepared(folder, stage.name, group) for group in groups)
             if not any(len(case.centres) for case in training):
                 raise MedSegError(
-                    f"No training case shows {' or '.join(stage.outputs)}, which stage {stage.name} learns: add such cases, "
-                    "or keep that stage of a trained model with --from and --stage."
+                    f"No training case shows {' or '.join(stage.outputs)}, which stage {stage.name} learns: "
+                    "add such cases, or keep that stage of a trained model with --from and --stage."
                 )
             plan = recipe.plans[stage.name]
-            trainer = Trainer(networks[stage.name], stage, plan, (training, validation), folder=run.stage(stage.name), team=team, seed=recipe.seed)
+            trainer = Trainer(
+                networks[stage.name],
+                stage,
+                plan,
+                (training, validation),
+                folder=run.stage(stage.name),
+                team=team,
+                seed=recipe.seed,
+            )
             start, stop = (0.02 + 0.95 * sum(shares[:count]) / sum(shares) for count in (number, number + 1))
             network = trainer.run(seconds and seconds * shares[number], part(progress, start, stop))
             if team.leads:
@@ -111,7 +130,9 @@ def train(request: Request, team: Team, progress: Progress = silent, say: Callab
         from .evaluation import evaluate_into_card
 
         kept = [replace(case, patient=index["patients"][case.name]) for case in cases if case.name in held_out]
-        model = evaluate_into_card(model, kept, run.report, "test" if split["test"] else "validation", part(progress, 0.97, 1))
+        model = evaluate_into_card(
+            model, kept, run.report, "test" if split["test"] else "validation", part(progress, 0.97, 1)
+        )
     return model
 
 
@@ -122,9 +143,11 @@ def _first_network(recipe: Recipe, stage: Stage, request: Request, say: Callable
         source = _stage_like(request.start_from, stage)
         missing = restore_network(network, request.start_from.weights(source))
         if len(missing) > len(network.state_dict()) / 3:
-            raise MedSegError(f"The weights of {request.start_from.name} do not fit stage {stage.name}'s network: use that model's recipe.")
+            raise MedSegError(
+                f"The weights of {request.start_from.name} do not fit stage {stage.name}: use that model's recipe."
+            )
         if missing:
-            say(f"Stage {stage.name}: {len(missing)} tensors have no counterpart in {request.start_from.name} and start afresh.")
+            say(f"Stage {stage.name}: {len(missing)} tensors are not in {request.start_from.name} and start afresh.")
     return network
 
 
@@ -145,17 +168,29 @@ def _assemble(recipe: Recipe, request: Request, index: dict[str, Any], split: di
         elif parent:
             source = _stage_like(parent, stage)
             if restore_network(stage_network(recipe, stage), parent.weights(source)):
-                raise MedSegError(f"Stage {stage.name} of {parent.name} does not fit this recipe: train that stage too.")
+                raise MedSegError(
+                    f"Stage {stage.name} of {parent.name} does not fit this recipe: train that stage too."
+                )
             files[stage] = parent.weights(source)
         else:
             return None
     inherited = parent.provenance if parent else {}
-    curves = {stage.name: [[_brief(row[key]) for key in _CURVES] for row in read_log(run.stage(stage.name))] for stage in files}
+    curves = {
+        stage.name: [[_brief(row[key]) for key in _CURVES] for row in read_log(run.stage(stage.name))]
+        for stage in files
+    }
     patients = {key: len({index["patients"][name] for name in group}) for key, group in split.items()}
     card = Card(
         intended_input=recipe.model.card.intended_input,
-        training_data=(f"{len(split['training'])} scans that the person who trained it supplied.", *(parent.card.training_data if parent else ())),
-        terms=" ".join(dict.fromkeys(["The weights follow the terms of their training data.", *([parent.card.terms] if parent else [])])),
+        training_data=(
+            f"{len(split['training'])} scans that the person who trained it supplied.",
+            *(parent.card.training_data if parent else ()),
+        ),
+        terms=" ".join(
+            dict.fromkeys(
+                ["The weights follow the terms of their training data.", *([parent.card.terms] if parent else [])]
+            )
+        ),
         split="By patient: " + ", ".join(f"{count} for {key}" for key, count in patients.items() if count) + ".",
         limits=recipe.model.card.limits,
         reproduce="The recipe is in model.json; give this folder to medseg train as the recipe, with --fresh.",
@@ -165,7 +200,9 @@ def _assemble(recipe: Recipe, request: Request, index: dict[str, Any], split: di
         "recipe": {key: value for key, value in recipe.table.items() if key != "split"},  # The split may name patients.
         "started_from": parent and f"{parent.name} {parent.version}",
         "curves": {name: rows or inherited.get("curves", {}).get(name, []) for name, rows in curves.items()},
-        "trained_on": sorted({*inherited.get("trained_on", []), *(index["digests"][name] for name in split["training"])}),
+        "trained_on": sorted(
+            {*inherited.get("trained_on", []), *(index["digests"][name] for name in split["training"])}
+        ),
     }
     version = hashlib.sha256(b"".join(file.read_bytes() for file in files.values())).hexdigest()[:8]
     model = replace(recipe.model, version=version, card=card, provenance=provenance, folder=run.model)

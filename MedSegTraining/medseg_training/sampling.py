@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 from medseg_attention.stage import Stage
 
-from .augmentation import vary_intensity
+from .augmentation import add_structures, vary_intensity
 from .cache import Prepared
 from .plan import Plan
 
@@ -65,18 +65,13 @@ class Sampler:
         patches = [self._patch(index, warp, random) for index, warp in zip(indices, warps, strict=True)]
         image, planes, labelled = (torch.stack(parts) for parts in zip(*patches, strict=True))
         target, count = planes[:, : len(stage.outputs)], stage.field[0]
-        if share := self._plan.augmentation.paste:
-            room = planes[:, -1] if planes.shape[1] > len(stage.outputs) else torch.ones_like(image)
-            donors = image.roll(1, 0), target.roll(1, 0)
-            for index in np.flatnonzero(random.random(len(image)) < share):
-                pasted = donors[1][index] * room[index]
-                image[index].lerp_(donors[0][index], (2 * pasted.sum(0)).clamp_(max=1))
-                target[index] = torch.maximum(target[index] * (1 - pasted.sum(0)), pasted)
+        weight = planes[:, -1:] if planes.shape[1] > len(stage.outputs) else None
+        add_structures(image, target, weight, self._plan.augmentation, random)
         image = vary_intensity(image, target.sum(1), self._plan.augmentation, stage.intensity, random)
         return Batch(
             image if stage.dimensions == 2 else image[:, None],
             target[:, :, stage.context : stage.context + count],
-            planes[:, -1:, stage.context : stage.context + count] if planes.shape[1] > len(stage.outputs) else None,
+            None if weight is None else weight[:, :, stage.context : stage.context + count],
             labelled,
             [self._cases[index].stem.name for index in indices],
         )
@@ -88,7 +83,9 @@ class Sampler:
         else:
             centre = random.uniform(0, 1, 3) * last
         # A patch may overhang the scan a little, so that the network learns what an edge looks like.
-        inset = np.minimum((field - 1) / 2, last / 2) - random.uniform(0, 0.1, 3) * field * bool(self._plan.augmentation.scale)
+        inset = np.minimum((field - 1) / 2, last / 2) - random.uniform(0, 0.1, 3) * field * bool(
+            self._plan.augmentation.scale
+        )
         return np.clip(centre, inset, last - inset)
 
     def _patch(self, index: int, warp: Tensor | None, random: np.random.Generator) -> tuple[Tensor, Tensor, Tensor]:
@@ -115,13 +112,18 @@ class Sampler:
         high = np.clip(centre[:0:-1] + reach + 1, low + 1, size).astype(int)
         box = (slice(used[0], used[-1] + 1), slice(low[1], high[1]), slice(low[0], high[0]))
         # grid_sample counts from -1 to 1 across the block, columns first.
-        turn, move = self._tensor(matrix.T * 2 / (high - low)), self._tensor((2 * (centre[:0:-1] - low) + 1) / (high - low) - 1)
+        turn, move = (
+            self._tensor(matrix.T * 2 / (high - low)),
+            self._tensor((2 * (centre[:0:-1] - low) + 1) / (high - low) - 1),
+        )
         grid = ((self._offsets if warp is None else self._offsets + warp) @ turn + move)[None]
+        limit = self._tensor(1 - 1 / (high - low))
+        grid = torch.clamp(grid, -limit, limit)  # Repeats the edge, which Apple's GPUs cannot do by padding mode.
 
         def cut(array: np.ndarray, weights: np.ndarray) -> Tensor:
             block = self._tensor(array[(..., *box)])
             slices = (self._tensor(weights[:, box[0]]) @ block.flatten(-2)).reshape(1, -1, *block.shape[-2:])
-            return F.grid_sample(slices, grid, padding_mode="border", align_corners=False)[0]
+            return F.grid_sample(slices, grid, align_corners=False)[0]
 
         planes = cut(labels, sharp / 255).unflatten(0, (len(labels), -1))
         labelled = torch.tensor(case.labelled, device=self._device)

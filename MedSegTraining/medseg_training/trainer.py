@@ -136,7 +136,9 @@ class Trainer:
 
     def _diagnosis(self, batch: Batch) -> str:
         start = f"The loss of stage {self._stage.name} is not finite at step {self._step}"
-        faulty = sorted({name for name, image in zip(batch.names, batch.image, strict=True) if not image.isfinite().all()})
+        faulty = sorted(
+            {name for name, image in zip(batch.names, batch.image, strict=True) if not image.isfinite().all()}
+        )
         if faulty:
             return f"{start}, because {', '.join(faulty)} holds values that are not: prepare the data again."
         return (

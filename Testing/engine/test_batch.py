@@ -5,10 +5,12 @@ import sys
 import time
 from dataclasses import replace
 
+import numpy as np
 import pytest
 from distributed import LocalCluster
 
 from helpers import dicom_slices, lumbar, refusal, save, save_dicom, succeeds
+from medseg_attention.reading import read_volume
 from medseg_attention.volume import Volume
 
 
@@ -26,7 +28,9 @@ def tree(phantom, tmp_path_factory):
     save(replace(part(50), voxels=part(50).voxels.clip(0, 255)), root / "Smith scaled.nii")
     (root / "Smith broken.nii.gz").write_bytes(b"broken")
     (root / "notes.txt").write_text("notes")
-    save_dicom(dicom_slices(part(48), 2) + dicom_slices(part(52), 3) + dicom_slices(lumbar()[0], 4), root / "Smith DICOM")
+    save_dicom(
+        dicom_slices(part(48), 2) + dicom_slices(part(52), 3) + dicom_slices(lumbar()[0], 4), root / "Smith DICOM"
+    )
     shutil.make_archive(root / "Smith", "zip", save_dicom(dicom_slices(part(44)), tmp_path_factory.mktemp("zipped")))
     return root
 
@@ -53,19 +57,26 @@ def test_every_scan_gets_a_row_and_bad_ones_stop_nothing(finished):
 def test_nothing_but_the_private_key_names_a_patient(finished):
     for file in finished[0].rglob("*"):
         if file.is_file() and file.suffix != ".gz":
-            assert (b"Smith" in file.read_bytes() or b"MRN-4711" in file.read_bytes()) == (file.parent.name == "private"), file
+            assert (b"Smith" in file.read_bytes() or b"MRN-4711" in file.read_bytes()) == (
+                file.parent.name == "private"
+            ), file
     assert "'=Smith<b>.nrrd" in [row["source"] for row in rows(finished[0] / "private" / "sources.csv")]
 
 
 def test_the_contact_sheet_starts_with_the_most_doubtful(finished):
     page = (finished[0] / "index.html").read_text()
-    table = sorted((row for row in rows(finished[0] / "results.csv") if row["uncertainty"]), key=lambda row: page.index(row["scan"]))
+    table = sorted(
+        (row for row in rows(finished[0] / "results.csv") if row["uncertainty"]),
+        key=lambda row: page.index(row["scan"]),
+    )
     scores = [float(row["uncertainty"]) for row in table]
     assert scores == sorted(scores, reverse=True) and scores[0] > scores[-1]
 
 
 def test_a_killed_run_resumes_to_the_same_table(tree, finished, tmp_path):
-    with subprocess.Popen([sys.executable, "-m", "medseg_attention", "batch", "liver", tree, "-o", tmp_path], stdout=subprocess.DEVNULL) as process:
+    with subprocess.Popen(
+        [sys.executable, "-m", "medseg_attention", "batch", "liver", tree, "-o", tmp_path], stdout=subprocess.DEVNULL
+    ) as process:
         while len(list(tmp_path.glob(".medseg-batch/scan-*.json"))) < 3:
             assert process.poll() is None
             time.sleep(0.002)
@@ -83,11 +94,15 @@ def test_a_cluster_gives_the_same_table(tree, finished, tmp_path):
     assert (tmp_path / "results.csv").read_bytes() == (finished[0] / "results.csv").read_bytes()
 
 
-def test_an_edited_result_survives_a_new_run_and_outputs_are_not_taken_for_scans(tree, tmp_path):
+def test_an_edited_result_is_measured_again_and_never_overwritten(tree, tmp_path):
     shutil.copy(tree / "Smith0" / "ct.nii.gz", tmp_path)
     succeeds("batch", "liver", tmp_path, "-o", tmp_path / "out")
-    (tmp_path / "out" / "segmentations" / "scan-0001.nii.gz").write_bytes(b"edited")
+    result = read_volume(file := tmp_path / "out" / "segmentations" / "scan-0001.nii.gz")
+    edited = save(replace(result, voxels=(result.voxels > 0) * np.uint8(2)), file).read_bytes()
+    succeeds("batch", "liver", tmp_path, "-o", tmp_path / "out")
+    (row,) = rows(tmp_path / "out" / "results.csv")
+    assert (row["status"], row["tumour_burden_percent"]) == ("corrected", "100.0")
     shutil.copy(tree / "Smith1" / "ct.nii.gz", tmp_path)
     assert "1 scans to outline" in succeeds("batch", "liver", tmp_path, "-o", tmp_path / "out")
-    assert (tmp_path / "out" / "segmentations" / "edited-1-scan-0001.nii.gz").read_bytes() == b"edited"
+    assert (tmp_path / "out" / "segmentations" / "edited-1-scan-0001.nii.gz").read_bytes() == edited
     assert "another model" in refusal("batch", "arteries", tmp_path, "-o", tmp_path / "out")

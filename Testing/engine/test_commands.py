@@ -22,7 +22,11 @@ def test_segment_writes_every_output_and_measure_agrees(phantom_dicom, outlined,
     np.testing.assert_array_equal(read_volume(tmp_path / "a.seg.nrrd").voxels, outlined.labels.voxels)
     volume = json.loads((tmp_path / "r.json").read_text())["values"]["liver_volume_ml"]
     assert volume == pytest.approx(np.count_nonzero(outlined.labels.voxels) * outlined.labels.grid.voxel_ml, abs=0.01)
-    for text in (printed, (tmp_path / "r.html").read_text(), succeeds("measure", "liver", phantom_dicom, tmp_path / "a.seg.nrrd")):
+    for text in (
+        printed,
+        (tmp_path / "r.html").read_text(),
+        succeeds("measure", "liver", phantom_dicom, tmp_path / "a.seg.nrrd"),
+    ):
         assert f"{volume:.1f}" in text and "MRN-4711" not in text
     for name in ("p_liver.nii.gz", "p_tumour.nii.gz", "u.nrrd"):
         found = read_volume(tmp_path / name)
@@ -32,10 +36,17 @@ def test_segment_writes_every_output_and_measure_agrees(phantom_dicom, outlined,
 def test_the_api_takes_and_returns_images(phantom_file, outlined, tmp_path):
     image = medseg_attention.read(phantom_file)
     labels = medseg_attention.segment("liver", image)
-    assert (labels.GetOrigin(), labels.GetSpacing(), labels.GetDirection()) == (image.GetOrigin(), image.GetSpacing(), image.GetDirection())
+    assert (labels.GetOrigin(), labels.GetSpacing(), labels.GetDirection()) == (
+        image.GetOrigin(),
+        image.GetSpacing(),
+        image.GetDirection(),
+    )
     np.testing.assert_array_equal(sitk.GetArrayFromImage(labels), outlined.labels.voxels)
     medseg_attention.write("liver", image, labels, tmp_path / "a.seg.nrrd")
-    assert medseg_attention.measure("liver", image, tmp_path / "a.seg.nrrd").values == medseg_attention.measure("liver", image, labels).values
+    assert (
+        medseg_attention.measure("liver", image, tmp_path / "a.seg.nrrd").values
+        == medseg_attention.measure("liver", image, labels).values
+    )
     with pytest.warns(medseg_attention.ScanWarning, match="cut off"):
         medseg_attention.segment("liver", image[:, :, 50:60])
 
@@ -47,8 +58,12 @@ def test_the_demo_says_what_it_is(tmp_path):
 
 def test_angled_stacks_get_a_file_each(tmp_path):
     scan = lumbar()[0]
-    tilted = replace(scan, grid=replace(scan.grid, origin_mm=(-119, -87, -60), direction=(1, 0, 0, 0, 0.96, -0.28, 0, 0.28, 0.96)))
-    save_dicom([one for stack in (scan, tilted) for one in dicom_slices(stack, SeriesInstanceUID="1.2.9")], tmp_path / "in")
+    tilted = replace(
+        scan, grid=replace(scan.grid, origin_mm=(-119, -87, -60), direction=(1, 0, 0, 0, 0.96, -0.28, 0, 0.28, 0.96))
+    )
+    save_dicom(
+        [one for stack in (scan, tilted) for one in dicom_slices(stack, SeriesInstanceUID="1.2.9")], tmp_path / "in"
+    )
     succeeds("segment", "multifidus", tmp_path / "in", "-o", tmp_path / "m.nii.gz")
     assert read_volume(tmp_path / "m_stack1.nii.gz").grid.matches(scan.grid)
     assert read_volume(tmp_path / "m_stack2.nii.gz").grid.matches(tilted.grid)
@@ -90,7 +105,9 @@ def test_refusals_are_one_line_and_leave_nothing(phantom_file, tmp_path, monkeyp
 
 def test_measure_refuses_labels_that_do_not_fit(phantom_file, outlined, tmp_path):
     labels = outlined.labels
-    assert "values 3, 6" in refusal("measure", "liver", phantom_file, save(replace(labels, voxels=labels.voxels * 3), tmp_path / "a.nii"))
+    assert "values 3, 6" in refusal(
+        "measure", "liver", phantom_file, save(replace(labels, voxels=labels.voxels * 3), tmp_path / "a.nii")
+    )
     elsewhere = replace(labels, grid=replace(labels.grid, origin_mm=(0, 0, 400)))
     assert "outside the scan" in refusal("measure", "liver", phantom_file, save(elsewhere, tmp_path / "b.nii"))
 
@@ -117,7 +134,13 @@ def test_a_damaged_or_newer_model_is_refused(phantom_file, tmp_path, damage, cau
 def test_each_command_loads_only_what_it_needs(phantom_file, tmp_path):
     def loaded(*words):
         code = "import sys; from medseg_attention.cli import main; main(sys.argv[1:]); print(*sys.modules)"
-        return set(subprocess.run([sys.executable, "-c", code, *words], capture_output=True, text=True, check=True).stdout.split())
+        return set(
+            subprocess.run(
+                [sys.executable, "-c", code, *words], capture_output=True, text=True, check=True
+            ).stdout.split()
+        )
 
     assert not {"numpy", "SimpleITK"} & loaded("models")
-    assert not {"torch", "scipy", "pydicom", "medseg_training"} & loaded("segment", "liver", phantom_file, "-o", tmp_path / "a.nii")
+    assert not {"torch", "scipy", "pydicom", "medseg_training"} & loaded(
+        "segment", "liver", phantom_file, "-o", tmp_path / "a.nii"
+    )

@@ -35,7 +35,12 @@ def test_stray_files_and_exact_copies_change_nothing(tmp_path):
     slices = dicom_slices(small_ct())
     save_dicom(slices, tmp_path / "a")
     save_dicom(slices[2:5], tmp_path / "a" / "again")
-    for name, content in {"notes.txt": b"hello", "empty": b"", "._IM0": b"\0\5\26\7" * 50, "photo.jpg": b"\xff\xd8" * 200}.items():
+    for name, content in {
+        "notes.txt": b"hello",
+        "empty": b"",
+        "._IM0": b"\0\5\26\7" * 50,
+        "photo.jpg": b"\xff\xd8" * 200,
+    }.items():
         (tmp_path / "a" / name).write_bytes(content)
     assert not assert_reads_as(tmp_path, small_ct()).warnings
 
@@ -43,7 +48,9 @@ def test_stray_files_and_exact_copies_change_nothing(tmp_path):
 @pytest.mark.parametrize("image_type", [["ORIGINAL", "PRIMARY", "LOCALIZER"], ["DERIVED", "SECONDARY"]])
 def test_a_scout_that_shares_the_series_uid_is_left_out(tmp_path, image_type):
     slices = dicom_slices(small_ct())
-    scout = dicom_slices(small_ct((1, 14, 18), SAGITTAL), SeriesInstanceUID=slices[0].SeriesInstanceUID, ImageType=image_type)
+    scout = dicom_slices(
+        small_ct((1, 14, 18), SAGITTAL), SeriesInstanceUID=slices[0].SeriesInstanceUID, ImageType=image_type
+    )
     assert_reads_as(save_dicom(slices + scout, tmp_path), small_ct())
 
 
@@ -114,7 +121,11 @@ def test_angled_stacks_load_each_in_its_place(tmp_path):
     stacks, slices = [], []
     for height, angle in ((60, 2), (25, 12), (-10, 28)):
         axes = Rotation.from_euler("x", angle, degrees=True).as_matrix().ravel()
-        stacks.append(Volume(np.abs(small_ct((3, 14, 18)).voxels), Grid((3, 14, 18), (1, 1, 4), (0, 0, height), tuple(axes)), "MR"))
+        stacks.append(
+            Volume(
+                np.abs(small_ct((3, 14, 18)).voxels), Grid((3, 14, 18), (1, 1, 4), (0, 0, height), tuple(axes)), "MR"
+            )
+        )
         slices += dicom_slices(stacks[-1], SeriesInstanceUID="1.2.9")
     found = read_stacks(save_dicom(slices, tmp_path))
     assert [one.grid.matches(stack.grid) for one, stack in zip(found, stacks, strict=True)] == [True] * 3
@@ -136,7 +147,9 @@ def test_enhanced_multi_frame_geometry_comes_from_each_frame(tmp_path):
     shared = {"PlaneOrientationSequence": ["ImageOrientationPatient"], "PixelMeasuresSequence": ["PixelSpacing"]}
     shared["PixelValueTransformationSequence"] = ["RescaleSlope", "RescaleIntercept"]
     file.SharedFunctionalGroupsSequence = [group(file, **shared)]
-    file.PerFrameFunctionalGroupsSequence = [group(one, PlanePositionSequence=["ImagePositionPatient"]) for one in slices]
+    file.PerFrameFunctionalGroupsSequence = [
+        group(one, PlanePositionSequence=["ImagePositionPatient"]) for one in slices
+    ]
     for name in ("ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing", "RescaleSlope", "RescaleIntercept"):
         del file[name]
     file.set_pixel_data(np.stack([one.pixel_array for one in slices]), "MONOCHROME2", 16)
@@ -153,7 +166,12 @@ def test_compressed_slices_are_decoded(tmp_path, compressor):
         if compressor == "RLE":
             dataset.compress(uid.RLELossless)
             continue
-        sitk.WriteImage(sitk.GetImageFromArray(dataset.pixel_array), tmp_path / "x.dcm", True, compressor=compressor.replace("fragments", "JPEG"))
+        sitk.WriteImage(
+            sitk.GetImageFromArray(dataset.pixel_array),
+            tmp_path / "x.dcm",
+            True,
+            compressor=compressor.replace("fragments", "JPEG"),
+        )
         packed = pydicom.dcmread(tmp_path / "x.dcm")
         assert packed.file_meta.TransferSyntaxUID.is_compressed
         frame = next(pydicom.encaps.generate_frames(packed.PixelData, number_of_frames=1))
@@ -191,7 +209,9 @@ def test_padding_becomes_air(tmp_path, padding):
 def test_each_slice_has_its_own_rescale(tmp_path):
     slices = dicom_slices(small_ct())
     slices[2].RescaleSlope = 0.5
-    np.testing.assert_array_equal(read_volume(save_dicom(slices, tmp_path)).voxels[2], (small_ct().voxels[2] + 1024) * 0.5 - 1024)
+    np.testing.assert_array_equal(
+        read_volume(save_dicom(slices, tmp_path)).voxels[2], (small_ct().voxels[2] + 1024) * 0.5 - 1024
+    )
 
 
 def test_a_truncated_slice_is_refused_by_name(tmp_path):

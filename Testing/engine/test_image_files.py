@@ -66,7 +66,9 @@ def test_gzip_in_several_members_is_whole(tmp_path):
 
 
 def test_a_header_with_too_many_voxels_is_refused_before_reading(tmp_path):
-    (tmp_path / "a.nrrd").write_text("NRRD0004\ntype: short\ndimension: 3\nsizes: 9000 9000 9000\nendian: little\nencoding: raw\n\n")
+    (tmp_path / "a.nrrd").write_text(
+        "NRRD0004\ntype: short\ndimension: 3\nsizes: 9000 9000 9000\nendian: little\nencoding: raw\n\n"
+    )
     with pytest.raises(MedSegError, match="above the limit"):
         read_volume(tmp_path / "a.nrrd")
 

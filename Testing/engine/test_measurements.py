@@ -40,7 +40,11 @@ def test_liver_and_lesions(grid):
     found = measure("liver", labels, grid, np.choose(labels, [-1000, 110, 40]))
     whole, tumour = ball_ml(50, 45, 45), ball_ml(15, 15, 15) + ball_ml(6, 6, 6)
     expected = {"liver_volume_ml": whole, "liver_without_tumour_volume_ml": whole - tumour, "liver_mean_hu": 110}
-    expected |= {"outlined_tumour_volume_ml": tumour, "tumour_burden_percent": 100 * tumour / whole, "outlined_lesions": 2}
+    expected |= {
+        "outlined_tumour_volume_ml": tumour,
+        "tumour_burden_percent": 100 * tumour / whole,
+        "outlined_lesions": 2,
+    }
     assert {key: found.values[key] for key in expected} == pytest.approx(expected, rel=0.02)
     large, small = found.tables["lesions"]
     assert (large["diameter_mm"], small["diameter_mm"]) == pytest.approx((30, 12), abs=1)
@@ -50,8 +54,12 @@ def test_liver_and_lesions(grid):
 
 def test_a_lesions_diameter_is_in_the_axial_plane_however_the_scan_is_stored():
     grid = GRIDS["anisotropic"]
-    stored = restored(Volume(ellipsoid(grid, (0, 0, 0), (10, 6, 30)).astype(np.uint8) * 2, grid), (2, 0, 1), (True, False, True))
-    assert measure("liver", stored.voxels, stored.grid).values["largest_lesion_diameter_mm"] == pytest.approx(20, abs=0.8)
+    stored = restored(
+        Volume(ellipsoid(grid, (0, 0, 0), (10, 6, 30)).astype(np.uint8) * 2, grid), (2, 0, 1), (True, False, True)
+    )
+    assert measure("liver", stored.voxels, stored.grid).values["largest_lesion_diameter_mm"] == pytest.approx(
+        20, abs=0.8
+    )
 
 
 def test_doubts_are_flagged_and_the_values_still_given():
@@ -74,7 +82,9 @@ def test_prostate(grid):
     found = measure("prostate", ellipsoid(grid, (3, -4, 2), (25, 17, 21)), grid, psa_ng_ml=6).values
     assert found["prostate_volume_ml"] == pytest.approx(ball_ml(25, 17, 21), rel=0.01)
     assert (found["width_mm"], found["ap_diameter_mm"], found["length_mm"]) == pytest.approx((50, 34, 42), abs=2)
-    assert found["ellipsoid_volume_ml"] == pytest.approx(0.52e-3 * found["width_mm"] * found["ap_diameter_mm"] * found["length_mm"], abs=1e-3)
+    assert found["ellipsoid_volume_ml"] == pytest.approx(
+        0.52e-3 * found["width_mm"] * found["ap_diameter_mm"] * found["length_mm"], abs=1e-3
+    )
     assert found["psa_density_ng_ml_per_ml"] == pytest.approx(6 / ball_ml(25, 17, 21), rel=0.01)
 
 
@@ -95,7 +105,9 @@ def test_the_aorta_is_measured_across_its_course(grid, degrees):
 def test_an_arch_is_followed():
     x, y, z = np.moveaxis(positions(GRIDS["anisotropic"]), -1, 0)
     found = measure("arteries", np.hypot(np.hypot(y, z.clip(0)) - 32, x) < 11, GRIDS["anisotropic"])
-    assert [row["lumen_diameter_mm"] for row in found.tables["profile"]] == pytest.approx([22] * len(found.tables["profile"]), abs=1.3)
+    assert [row["lumen_diameter_mm"] for row in found.tables["profile"]] == pytest.approx(
+        [22] * len(found.tables["profile"]), abs=1.3
+    )
     assert found.tables["profile"][-1]["distance_mm"] > 170
 
 
@@ -114,7 +126,9 @@ def test_muscle_area_fat_and_asymmetry(options, direction):
     share = fat[labels.voxels == 1].mean()
     assert (right["muscle"], right["side"], left["side"], right["level"]) == ("multifidus", "right", "left", "L4/L5")
     assert right["area_mm2"] == pytest.approx(np.pi * 13 * 19, rel=0.02)
-    assert (right["fat_fraction_percent"], right["lean_area_mm2"]) == pytest.approx((100 * share, right["area_mm2"] * (1 - share)), abs=0.01)
+    assert (right["fat_fraction_percent"], right["lean_area_mm2"]) == pytest.approx(
+        (100 * share, right["area_mm2"] * (1 - share)), abs=0.01
+    )
     assert left["asymmetry_percent"] == pytest.approx(100 * (1 - 12 * 17 / (13 * 19)), abs=2)
     assert found.values["fat_method"] == options.get("fat_method", "manual" if options else "mixture")
     assert not any("volume" in key for key in found.values)

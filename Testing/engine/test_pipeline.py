@@ -52,7 +52,9 @@ def test_all_48_storage_orders_give_the_same_mask(phantom):
 
 
 def test_a_strongly_oblique_scan_is_straightened_and_mapped_back(phantom):
-    grid = centred_grid((130, 150, 170), (2.2, 2.2, 2.2), Rotation.from_euler("xz", (25, 38), degrees=True).as_matrix().ravel())
+    grid = centred_grid(
+        (130, 150, 170), (2.2, 2.2, 2.2), Rotation.from_euler("xz", (25, 38), degrees=True).as_matrix().ravel()
+    )
     truth = regrid(Volume(phantom[1]["liver"].view(np.uint8), phantom[0].grid), grid, nearest=True)
     assert dice(run("liver", Volume(regrid(phantom[0], grid, outside=-1000), grid))[0], truth) > 0.88
 

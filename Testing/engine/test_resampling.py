@@ -30,7 +30,9 @@ def test_finer_points_are_interpolated_linearly(shape, counts, step, start):
 def test_coarser_points_average_their_cells_after_clipping():
     array = np.random.default_rng(0).integers(-300, 300, (6, 80, 120))
     expected = array.clip(-40, 160).reshape(3, 2, 40, 2, 40, 3).mean(axis=(1, 3, 5))
-    np.testing.assert_allclose(sample(array, Lattice((0.5, 0.5, 1), (2, 2, 3), (3, 40, 40)), (-40, 160)), expected, atol=1e-3)
+    np.testing.assert_allclose(
+        sample(array, Lattice((0.5, 0.5, 1), (2, 2, 3), (3, 40, 40)), (-40, 160)), expected, atol=1e-3
+    )
 
 
 def test_every_storage_order_gives_one_oriented_view():
@@ -41,7 +43,11 @@ def test_every_storage_order_gives_one_oriented_view():
         assert view.grid.matches(scan.grid, 1e-6)
 
 
-@given(sizes, st.sampled_from([{}, {"field": (2, 8, 8), "context": 3}, {"dimensions": 3, "field": (4, 8, 8)}]), st.booleans())
+@given(
+    sizes,
+    st.sampled_from([{}, {"field": (2, 8, 8), "context": 3}, {"dimensions": 3, "field": (4, 8, 8)}]),
+    st.booleans(),
+)
 def test_windows_batches_and_mirrors_put_every_voxel_back(shape, changes, mirror):
     described = stage(mirror=mirror, **changes)
 
@@ -64,10 +70,19 @@ def test_cleaning_drops_islands_and_fills_holes():
     assert found.sum() == found[:, 2:12, 2:12].size == found[:, 2:12, 2:12].sum()
 
 
+def test_a_faint_rim_counts_only_round_a_confident_core():
+    probabilities = np.zeros((1, 1, 20, 20), np.float32)
+    probabilities[0, 0, 2:6, 2:6], probabilities[0, 0, 3, 3], probabilities[0, 0, 10:, 10:] = 0.3, 0.99, 0.8
+    assert classes(clean(probabilities, Cleanup(threshold=0.25, min_peak=0.95), 1.0), 0.25).sum() == 16
+
+
 def test_each_slice_keeps_its_own_largest_component():
     probabilities = np.zeros((1, 2, 20, 20), np.float32)
     probabilities[0, 0, :5, :5] = probabilities[0, 1, 10:, 10:] = probabilities[0, 1, :2, :2] = 0.9
-    assert classes(clean(probabilities, Cleanup(keep="largest_per_slice"), 1.0), 0.5).sum(axis=(1, 2)).tolist() == [25, 100]
+    assert classes(clean(probabilities, Cleanup(keep="largest_per_slice"), 1.0), 0.5).sum(axis=(1, 2)).tolist() == [
+        25,
+        100,
+    ]
 
 
 @pytest.mark.parametrize("equalise", ["global", "adaptive"])
@@ -75,5 +90,7 @@ def test_equalisation_flattens_the_histogram(equalise):
     scan, described = small_ct((1, 128, 128)), stage(intensity=Intensity(scaling="range", equalise=equalise))
     scan.voxels[:] = 1000 * np.random.default_rng(0).random(scan.voxels.shape) ** 1.5
     values = network_input(scan, described, stage_lattice(scan, described))
-    assert np.percentile(values, (25, 50, 75)) == pytest.approx((-0.5, 0, 0.5), abs=0.3 if equalise == "adaptive" else 0.03)
+    assert np.percentile(values, (25, 50, 75)) == pytest.approx(
+        (-0.5, 0, 0.5), abs=0.3 if equalise == "adaptive" else 0.03
+    )
     assert np.corrcoef(values.ravel(), scan.voxels.ravel())[0, 1] > 0.95

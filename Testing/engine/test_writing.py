@@ -22,7 +22,9 @@ TILTED = (1, 0, 0, 0, 0.96, 0, 0, 0.28, 1)
 
 
 def two_balls(grid):
-    return Volume(ellipsoid(grid, (-8, 6, 2), (9, 9, 9)).astype(np.uint8) + ellipsoid(grid, (-10, 8, 4), (4, 4, 4)), grid)
+    return Volume(
+        ellipsoid(grid, (-8, 6, 2), (9, 9, 9)).astype(np.uint8) + ellipsoid(grid, (-10, 8, 4), (4, 4, 4)), grid
+    )
 
 
 def seg_positions(path):
@@ -51,7 +53,9 @@ def test_dicom_seg_lies_where_the_labels_do(tmp_path, direction):
     assert file.ReferencedSeriesSequence[0].SeriesInstanceUID == slices[0].SeriesInstanceUID
     assert (file.PatientName, file.SegmentSequence[0].SegmentAlgorithmType) == ("Müller^Zoë", "AUTOMATIC")
     if direction != TILTED:
-        np.testing.assert_array_equal(read_labels(load_model("liver"), tmp_path / "seg.dcm", scan.grid).voxels, labels.voxels)
+        np.testing.assert_array_equal(
+            read_labels(load_model("liver"), tmp_path / "seg.dcm", scan.grid).voxels, labels.voxels
+        )
 
 
 def test_an_empty_dicom_seg_is_written_and_one_without_a_source_refused(tmp_path):

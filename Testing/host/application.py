@@ -66,12 +66,19 @@ def start():
     _kept.qt, _kept.folder = QtWidgets.QApplication([]), tempfile.TemporaryDirectory()
     sys.modules["qt"] = pythonqt.qt_module(Dialogs)
     strict = pythonqt.strict_class
-    _module("ctk", ctkCollapsibleButton=strict(widgets.ctkCollapsibleButton), ctkPathLineEdit=strict(widgets.ctkPathLineEdit))
+    _module(
+        "ctk",
+        ctkCollapsibleButton=strict(widgets.ctkCollapsibleButton),
+        ctkPathLineEdit=strict(widgets.ctkPathLineEdit),
+    )
     slicer.qMRMLNodeComboBox, slicer.app = strict(widgets.qMRMLNodeComboBox), strict(Application)()
     bases = {name: value for name, value in vars(scripted).items() if name.startswith("ScriptedLoadableModule")}
     slicer.ScriptedLoadableModule = _module("slicer.ScriptedLoadableModule", **bases)
     _module("SegmentEditorEffects", AbstractScriptedSegmentEditorEffect=scripted.AbstractScriptedSegmentEditorEffect)
-    _module("qSlicerSegmentationsEditorEffectsPythonQt", qSlicerSegmentEditorScriptedEffect=scripted.qSlicerSegmentEditorScriptedEffect)
+    _module(
+        "qSlicerSegmentationsEditorEffectsPythonQt",
+        qSlicerSegmentEditorScriptedEffect=scripted.qSlicerSegmentEditorScriptedEffect,
+    )
 
     vtk.vtkObject.GlobalWarningDisplayOff()  # The colour and terminology files are not part of slicer-core.
     scene = slicer.mrmlScene = slicer.vtkMRMLScene()

@@ -107,4 +107,6 @@ class qSlicerSegmentEditorScriptedEffect:
 
 
 def module_parent():
-    return SimpleNamespace(title="", categories=[], dependencies=[], contributors=[], helpText="", acknowledgementText="")
+    return SimpleNamespace(
+        title="", categories=[], dependencies=[], contributors=[], helpText="", acknowledgementText=""
+    )

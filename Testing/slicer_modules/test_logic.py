@@ -12,6 +12,7 @@ import pytest
 import slicer
 import vtk
 
+import MedSegAttention
 from helpers import dice, lumbar, restored, save, succeeds
 from host.application import wait_until
 from medseg_attention.errors import Cancelled, MedSegError
@@ -20,7 +21,6 @@ from medseg_attention.reading import read_volume
 from medseg_attention.segments import layers_of
 from medseg_attention.writing import write_segmentation
 from medseg_training.datasets.discovery import find_cases
-import MedSegAttention
 from MedSegAttentionLib import Segments, Volumes
 from MedSegAttentionLib.Worker import ROOT
 
@@ -42,9 +42,15 @@ def test_the_logic_gives_the_commands_mask(phantom, logic, tmp_path):
     succeeds("segment", "liver", path, "-o", tmp_path / "a.nrrd")
     volume = slicer.modules.volumes.logic().AddArchetypeVolume(str(path), "ct", 0)
     node = logic.segment(volume, "liver")
-    np.testing.assert_array_equal(mask(node, "liver", volume) + 2 * mask(node, "tumour", volume), read_volume(tmp_path / "a.nrrd").voxels)
+    np.testing.assert_array_equal(
+        mask(node, "liver", volume) + 2 * mask(node, "tumour", volume), read_volume(tmp_path / "a.nrrd").voxels
+    )
     segment, tag = node.GetSegmentation().GetSegment(identifiers(node)["tumour"]), vtk.reference("")
-    assert (segment.GetName(), segment.GetTag("DICOM.SegmentAlgorithmType", tag), tag) == ("Liver tumour", True, "AUTOMATIC")
+    assert (segment.GetName(), segment.GetTag("DICOM.SegmentAlgorithmType", tag), tag) == (
+        "Liver tumour",
+        True,
+        "AUTOMATIC",
+    )
     assert segment.GetColor() == pytest.approx((144 / 255, 238 / 255, 144 / 255))
     assert segment.GetTerminology().count("~") == 6 and "108369006" in segment.GetTerminology()
 
@@ -78,7 +84,10 @@ def transformed(volume, transform):
 
 def test_a_linear_transform_that_turns_the_patient_upright_is_honoured(phantom, outlined, logic):
     scan = phantom[0]
-    volume, turn = Volumes.addVolume(np.ascontiguousarray(scan.voxels[:, ::-1, ::-1]), scan.grid, "prone"), vtk.vtkTransform()
+    volume, turn = (
+        Volumes.addVolume(np.ascontiguousarray(scan.voxels[:, ::-1, ::-1]), scan.grid, "prone"),
+        vtk.vtkTransform(),
+    )
     turn.Translate(40, 0, 0)
     turn.RotateZ(180)
     transformed(volume, turn)
@@ -102,7 +111,9 @@ def test_a_warping_transform_is_followed_and_measured_in_the_world(phantom, volu
     own = Segments.readLabels(node, load_model("liver"), phantom[0].grid, volume).voxels
     assert dice(own, phantom[1]["liver"]) > 0.9
     stretch = 1 + 0.003 * phantom[0].grid.positions_mm(np.argwhere(own))[:, 2]
-    assert logic.measure(node).values["liver_volume_ml"] == pytest.approx(stretch.sum() * phantom[0].grid.voxel_ml, rel=0.012)
+    assert logic.measure(node).values["liver_volume_ml"] == pytest.approx(
+        stretch.sum() * phantom[0].grid.voxel_ml, rel=0.012
+    )
 
 
 def test_a_region_limits_the_work(phantom, volume, logic):
@@ -122,7 +133,10 @@ def test_a_region_limits_the_work(phantom, volume, logic):
 
 def test_fat_is_derived_again_but_an_edited_one_is_kept(logic):
     scan, labels, fat = lumbar()
-    volume, node = Volumes.addVolume(scan.voxels, scan.grid, "T1"), slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSegmentationNode")
+    volume, node = (
+        Volumes.addVolume(scan.voxels, scan.grid, "T1"),
+        slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSegmentationNode"),
+    )
     node.CreateDefaultDisplayNodes()
     model = load_model("multifidus")
     Segments.addSegments(node, model, model.labels, labels.voxels, (0, 0, 0), scan.grid)
@@ -135,7 +149,9 @@ def test_fat_is_derived_again_but_an_edited_one_is_kept(logic):
     slicer.util.updateSegmentBinaryLabelmapFromArray((labels.voxels == 1).astype(np.uint8), node, edited, volume)
     logic.measure(node)
     assert node.GetSegmentation().GetNumberOfSegments() == 6
-    np.testing.assert_array_equal(slicer.util.arrayFromSegmentBinaryLabelmap(node, edited, volume) > 0, labels.voxels == 1)
+    np.testing.assert_array_equal(
+        slicer.util.arrayFromSegmentBinaryLabelmap(node, edited, volume) > 0, labels.voxels == 1
+    )
 
 
 def test_dicom_seg_export_refers_to_the_loaded_series(phantom_dicom, outlined, volume, logic, tmp_path, monkeypatch):
@@ -184,10 +200,14 @@ def test_a_dead_worker_is_reported_and_replaced(volume, logic):
     os.kill(logic.worker.pid, signal.SIGKILL)
     with pytest.raises(MedSegError, match="ended unexpectedly"):
         task.wait()
-    assert logic.segment(volume, "arteries").GetSegmentation().GetNumberOfSegments() == len(load_model("arteries").labels)
+    assert logic.segment(volume, "arteries").GetSegmentation().GetNumberOfSegments() == len(
+        load_model("arteries").labels
+    )
 
 
-@pytest.mark.parametrize("remove", [lambda volume: slicer.mrmlScene.RemoveNode(volume), lambda volume: slicer.mrmlScene.Clear()])
+@pytest.mark.parametrize(
+    "remove", [lambda volume: slicer.mrmlScene.RemoveNode(volume), lambda volume: slicer.mrmlScene.Clear()]
+)
 def test_a_volume_removed_mid_run_drops_the_result(volume, logic, remove):
     task = logic.startSegment(volume, "arteries")
     remove(volume)
@@ -198,8 +218,10 @@ def test_a_volume_removed_mid_run_drops_the_result(volume, logic, remove):
 
 def test_nothing_outlives_a_slicer_that_crashes():
     code = (
-        "import os; from MedSegAttentionLib.Worker import Worker; from medseg_attention.model import load_model; w = Worker();"
-        "w.submit('MedSegAttentionLib.WorkerTasks:warmUp', load_model('liver')).wait(); print(w.pid, w.folder, flush=True); os.abort()"
+        "import os; from MedSegAttentionLib.Worker import Worker;"
+        "from medseg_attention.model import load_model; w = Worker();"
+        "w.submit('MedSegAttentionLib.WorkerTasks:warmUp', load_model('liver')).wait();"
+        "print(w.pid, w.folder, flush=True); os.abort()"
     )
     pid, folder = subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True).stdout.split()
     deadline = time.monotonic() + 60

@@ -10,6 +10,7 @@ import pytest
 import qt
 import slicer
 
+import MedSegTraining
 from helpers import lumbar, save
 from host import scripted
 from host.application import click, open_widget, red_slice, user, wait_until
@@ -17,7 +18,6 @@ from host.pythonqt import unwrap
 from medseg_attention.volume import Volume
 from MedSegAttention import MedSegAttention, MedSegAttentionWidget
 from MedSegAttentionLib import Runtime, Segments, Settings, Volumes
-import MedSegTraining
 from MedSegTrainingLib import TrainingLogic
 
 
@@ -73,8 +73,16 @@ def test_the_host_enforces_pythonqts_rules():
 
 
 def test_starting_slicer_imports_nothing_heavy():
-    code = "from host import application; application.start(); import sys; before = set(sys.modules); import MedSegAttention, MedSegTraining; print(*set(sys.modules) - before)"
-    loaded = subprocess.run([sys.executable, "-c", f"import sys; sys.path[:0] = {sys.path!r}; {code}"], capture_output=True, text=True, check=True)
+    code = (
+        "from host import application; application.start(); before = set(sys.modules);"
+        "import MedSegAttention, MedSegTraining; print(*set(sys.modules) - before)"
+    )
+    loaded = subprocess.run(
+        [sys.executable, "-c", f"import sys; sys.path[:0] = {sys.path!r}; {code}"],
+        capture_output=True,
+        text=True,
+        check=True,
+    )
     assert sorted(loaded.stdout.split()) == ["MedSegAttention", "MedSegTraining"]
 
 
@@ -98,7 +106,12 @@ def test_apply_refine_and_measure_again(widget, volume):
     click(widget.result.refineButton)
     widget.exit()
     editor, keys = slicer.modules.segmenteditor.editor.logic, list(Segments.segmentKeys(node))
-    assert (user.module, editor.GetSegmentationNode(), editor.GetSourceVolumeNode(), editor.GetCurrentSegmentID()) == ("SegmentEditor", node, volume, keys[0])
+    assert (user.module, editor.GetSegmentationNode(), editor.GetSourceVolumeNode(), editor.GetCurrentSegmentID()) == (
+        "SegmentEditor",
+        node,
+        volume,
+        keys[0],
+    )
     erase(node, keys[1])
     assert not widget.result.view.values.rowCount
     widget.enter()
@@ -110,7 +123,9 @@ def test_apply_refine_and_measure_again(widget, volume):
     assert Segments.digest(node, keys[1]) == "empty"
     click(widget.result.threeDButton)
     node = widget.result.segmentation.currentNode()
-    assert all(node.GetClosedSurfaceInternalRepresentation(one).GetNumberOfPoints() for one in Segments.segmentKeys(node))
+    assert all(
+        node.GetClosedSurfaceInternalRepresentation(one).GetNumberOfPoints() for one in Segments.segmentKeys(node)
+    )
 
 
 def test_choices_and_results_survive_saving_the_scene(widget, volume, tmp_path):
@@ -146,7 +161,9 @@ def test_a_refusal_is_shown(widget, phantom):
 def test_fat_options_and_export(widget, tmp_path):
     Volumes.addVolume(lumbar()[0].voxels, lumbar()[0].grid, "T1")
     apply(widget, "multifidus")
-    assert figures(widget)["Fat method"] == "mixture" and widget.result.fatMethod.visible and not widget.result.psa.visible
+    assert (
+        figures(widget)["Fat method"] == "mixture" and widget.result.fatMethod.visible and not widget.result.psa.visible
+    )
     choose(widget.result.fatMethod, "manual")
     widget.result.threshold.value = 5000
     assert figures(widget)["Multifidus left fat fraction"] == "0.0"
@@ -186,7 +203,10 @@ def test_the_sample_button_selects_slicers_scan(widget, phantom, monkeypatch):
     monkeypatch.setitem(sys.modules, "SampleData", SimpleNamespace(downloadSample=download))
     choose(widget.segmenting.model, "liver")
     click(widget.segmenting.sampleButton)
-    assert (widget.segmenting.volume.currentNode().GetName(), widget.segmenting.model.currentData) == ("CTLiver", "liver")
+    assert (widget.segmenting.volume.currentNode().GetName(), widget.segmenting.model.currentData) == (
+        "CTLiver",
+        "liver",
+    )
 
 
 def test_a_batch_is_reviewed_and_corrections_reach_its_table(widget, phantom, tmp_path):
@@ -223,7 +243,9 @@ def test_the_editor_effect_adds_segments_and_undo_removes_them(volume):
     editor.setSegmentationNode(node)
     editor.setSourceVolumeNode(volume)
     mine = node.GetSegmentation().AddEmptySegment("mine", "Liver")
-    slicer.util.updateSegmentBinaryLabelmapFromArray((slicer.util.arrayFromVolume(volume) > 100).astype(np.uint8), node, mine, volume)
+    slicer.util.updateSegmentBinaryLabelmapFromArray(
+        (slicer.util.arrayFromVolume(volume) > 100).astype(np.uint8), node, mine, volume
+    )
     before, effect = Segments.digest(node, mine), editor.effects["MedSegAttention"].self()
     effect.setupOptionsFrame()
     effect.activate()
@@ -232,7 +254,10 @@ def test_the_editor_effect_adds_segments_and_undo_removes_them(volume):
     wait_until(lambda: not effect.status.busy)
 
     def names():
-        return [node.GetSegmentation().GetSegment(identifier).GetName() for identifier in node.GetSegmentation().GetSegmentIDs()]
+        return [
+            node.GetSegmentation().GetSegment(identifier).GetName()
+            for identifier in node.GetSegmentation().GetSegmentIDs()
+        ]
 
     assert (names(), Segments.digest(node, mine)) == (["Liver", "Liver 2", "Liver tumour"], before)
     editor.logic.Undo()
@@ -270,7 +295,11 @@ def test_training_packages_go_into_a_folder_of_their_own(training, tmp_path, mon
         archive.writestr("tiny-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: tiny\nVersion: 1\n")
         archive.writestr("tiny-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
         archive.writestr("tiny-1.dist-info/RECORD", "")
-    for answer, requirement, message in ((False, wheel, "Nothing was installed"), (True, "absent", "could not be installed"), (True, wheel, "are installed")):
+    for answer, requirement, message in (
+        (False, wheel, "Nothing was installed"),
+        (True, "absent", "could not be installed"),
+        (True, wheel, "are installed"),
+    ):
         monkeypatch.setattr(TrainingLogic, "REQUIREMENTS", ["--no-index", str(requirement)])
         user.answers.append(answer)
         click(training.installButton)
@@ -280,7 +309,11 @@ def test_training_packages_go_into_a_folder_of_their_own(training, tmp_path, mon
 
 
 def test_check_start_stop_resume_and_use_the_new_model(training, lumbar_set, tmp_path):
-    training.data.currentPath, training.run.currentPath, training.python.currentPath = str(lumbar_set), str(tmp_path), sys.executable
+    training.data.currentPath, training.run.currentPath, training.python.currentPath = (
+        str(lumbar_set),
+        str(tmp_path),
+        sys.executable,
+    )
     choose(training.recipe, "custom")
     training.minutes.value = 0.3
     click(training.checkButton)

@@ -29,7 +29,7 @@ class SegmentEditorEffect(AbstractScriptedSegmentEditorEffect):
         return qt.QIcon(str(_ICON))
 
     def helpText(self) -> str:
-        return "Outlines a structure on the source volume, as new segments. Existing segments stay as they are; Undo removes the new ones."
+        return "Outlines a structure as new segments. Existing segments stay as they are; Undo removes the new ones."
 
     def createCursor(self, widget: Any) -> qt.QCursor:
         return qt.QCursor(qt.Qt.ArrowCursor)
@@ -82,4 +82,9 @@ class SegmentEditorEffect(AbstractScriptedSegmentEditorEffect):
             warnings = logic.warningsOf(node)
             self.status.say("\n".join(warnings), WARNING_STYLE)
 
-        self.status.follow(logic.startSegment(editor.GetSourceVolumeNode(), self.model.currentData, into=node, beforeChange=beforeChange), finished)
+        self.status.follow(
+            logic.startSegment(
+                editor.GetSourceVolumeNode(), self.model.currentData, into=node, beforeChange=beforeChange
+            ),
+            finished,
+        )

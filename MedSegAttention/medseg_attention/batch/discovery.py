@@ -59,7 +59,9 @@ class Job:
         return read_series(self.series) if self.series else read_volume(self.path)
 
 
-def discover(tree: Path, model: Model, output: Path, progress: Progress = silent) -> tuple[list[Job], list[tuple[str, str]]]:
+def discover(
+    tree: Path, model: Model, output: Path, progress: Progress = silent
+) -> tuple[list[Job], list[tuple[str, str]]]:
     """Return the scans under a folder, and the place of everything else with the reason for skipping it."""
     if not tree.is_dir():
         raise MedSegError(f"{quoted(tree)} is not a folder: give one, or use medseg segment for a single scan.")
@@ -101,5 +103,7 @@ def discover(tree: Path, model: Model, output: Path, progress: Progress = silent
             jobs.append(Job(place(folder), place(folder), folder, fault=fault))
     others = Counter(place(source.location.parent) for source in sources if source not in used and source not in faults)
     skipped += [(where, f"{count} files that are not scans") for where, count in others.items()]
-    skipped += [(place(source.location), "a damaged DICOM file") for source in faults if source.location.parent in sound]
+    skipped += [
+        (place(source.location), "a damaged DICOM file") for source in faults if source.location.parent in sound
+    ]
     return sorted(jobs, key=lambda job: job.key), sorted(skipped)

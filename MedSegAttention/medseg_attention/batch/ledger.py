@@ -26,7 +26,9 @@ class Ledger:
         elif any((output / name).exists() for name in (SEGMENTATIONS, "results.csv", "index.html")):
             raise MedSegError(f"{quoted(output)} holds files that this batch would replace: choose another folder.")
         if (state["format_version"], state["model"]) != (_FORMAT_VERSION, model_name):
-            raise MedSegError(f"{quoted(output)} holds a batch of another model or a later release: choose another folder.")
+            raise MedSegError(
+                f"{quoted(output)} holds a batch of another model or a later release: choose another folder."
+            )
         for job in jobs:
             state["scans"].setdefault(job.digest, f"scan-{len(state['scans']) + 1:04d}")
         self._names: dict[str, str] = state["scans"]

@@ -25,7 +25,8 @@ def by_doubt(records: list[Record]) -> list[Record]:
 
 def write_summary(model: Model, jobs: list[Job], records: list[Record], output: Path, *, identifiers: bool) -> None:
     """Write one row for each scan, the rows of the scans' own tables, the key to the names, and the contact sheet."""
-    rows, sources, tables = [], [], defaultdict(list)
+    rows, sources = [], []
+    tables: dict[str, list[Record]] = defaultdict(list)
     for job, record in zip(jobs, records, strict=True):
         header = job.series.header if job.series else None
         source = {
@@ -39,7 +40,11 @@ def write_summary(model: Model, jobs: list[Job], records: list[Record], output: 
         rows.append(
             name
             | (source if identifiers else {})
-            | {"status": "failed" if record["error"] else "corrected" if record.get("corrected") else "ok", "model": model.name, "model_version": model.version}
+            | {
+                "status": "failed" if record["error"] else "corrected" if record.get("corrected") else "ok",
+                "model": model.name,
+                "model_version": model.version,
+            }
             | {"uncertainty": record.get("uncertainty"), "segmentation": record.get("segmentation", "")}
             | {"warnings": " ".join(record.get("warnings", [])), "error": without_names(record["error"])}
             | record.get("values", {})
@@ -59,7 +64,15 @@ def _sheet(model: Model, records: list[Record]) -> str:
         figures = [(*heading(key), value) for key, value in record["values"].items() if isinstance(value, float)]
         lines = [tag("div", f"{words} {shown(value)} {unit}") for words, unit, value in figures if unit][:2]
         title = tag("b", f"{record['scan']}, uncertainty {record['uncertainty']:.3f}")
-        cards.append(figure(base64.b64decode(record["picture"]), record["scan"], title, *lines, items(record["warnings"], "warnings")))
+        cards.append(
+            figure(
+                base64.b64decode(record["picture"]),
+                record["scan"],
+                title,
+                *lines,
+                items(record["warnings"], "warnings"),
+            )
+        )
     failures = [[record["scan"], without_names(record["error"])] for record in records if record["error"]]
     return page(
         f"{model.title}: {len(cards)} scans",

@@ -6,7 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..checks import checked_values
 from ..errors import Cancelled, MedSegError, explain
+from ..measurements import measure_labels
 from ..measurements.options import Options
 from ..model import Model
 from ..outputs import Outputs, Result
@@ -30,13 +32,18 @@ class Settings:
     fat_method: str = "mixture"
     fat_threshold: float | None = None
 
+    def __post_init__(self) -> None:
+        self.options  # noqa: B018 - refuses wrong settings before any work
+
     @property
     def options(self) -> Options:
         """The options for measuring."""
         return Options(fat_method=self.fat_method, fat_threshold=self.fat_threshold)
 
 
-def outline_one(model: Model, read: Callable[[], Volume], target: Path, settings: Settings, progress: Progress = silent) -> Record:
+def outline_one(
+    model: Model, read: Callable[[], Volume], target: Path, settings: Settings, progress: Progress = silent
+) -> Record:
     """Outline, measure and write one scan. Whatever goes wrong becomes the record's error."""
     try:
         volume, outputs = read(), Outputs(target)
@@ -51,14 +58,30 @@ def outline_one(model: Model, read: Callable[[], Volume], target: Path, settings
     return record
 
 
+def measure_edited(model: Model, job: Job, file: Path, settings: Settings) -> Record:
+    """Measure a segmentation that someone has changed since the batch wrote it."""
+    from ..reading.segments import read_labels
+
+    try:
+        scan = checked_values(job.read(), model.modality)
+        labels = read_labels(model, file, scan.grid)
+        return record_of(model, Result(scan, labels, measure_labels(model, scan, labels, settings.options)))
+    except MedSegError as error:
+        return {"error": f"Its edited segmentation cannot be measured. {error}", "values": {}, "tables": {}}
+
+
 def record_of(model: Model, result: Result) -> Record:
     """Return what the table and the contact sheet show of a result."""
     picture = encoded(overlay(model, result.scan, result.labels, result.measurements.fat, size=240, views=1))
     record = as_record(model, result.measurements) | {"error": "", "picture": base64.b64encode(picture).decode()}
-    return record | ({"uncertainty": result.segmentation.uncertainty_score} if result.segmentation else {"corrected": True})
+    return record | (
+        {"uncertainty": result.segmentation.uncertainty_score} if result.segmentation else {"corrected": True}
+    )
 
 
-def run_here(model: Model, tasks: list[Task], settings: Settings, progress: Callable[[], None]) -> Iterator[tuple[Job, Record]]:
+def run_here(
+    model: Model, tasks: list[Task], settings: Settings, progress: Callable[[], None]
+) -> Iterator[tuple[Job, Record]]:
     """Work through the scans in order, reading the next while one is outlined."""
     with ThreadPoolExecutor(1) as reader:
         ahead = [reader.submit(job.read) for job, _ in tasks[:1]]
@@ -78,8 +101,10 @@ def run_on_cluster(model: Model, tasks: list[Task], settings: Settings, address:
     except (OSError, ValueError) as error:
         raise MedSegError(f"No Dask scheduler answers at {address}: start one, or leave out --scheduler.") from error
     with client:
-        # A task's key must not hold a path: the scheduler shows and logs it.
-        futures = {client.submit(outline_one, model, job.read, target.resolve(), settings, pure=False): job for job, target in tasks}
+        futures = {
+            client.submit(outline_one, model, job.read, target.resolve(), settings, pure=False): job
+            for job, target in tasks
+        }
         for future in as_completed(futures):
-            error = future.exception()
-            yield futures.pop(future), {"error": explain(error)} if error else future.result()
+            failure = future.exception()
+            yield futures.pop(future), {"error": explain(failure)} if failure else future.result()

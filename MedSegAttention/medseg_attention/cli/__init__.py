@@ -1,6 +1,8 @@
 """The `medseg` command. Other packages add subcommands through the `medseg.commands` entry point."""
 
 import argparse
+import atexit
+import gc
 import io
 import os
 import signal
@@ -39,6 +41,8 @@ def main(argv: Sequence[str] | None = None, plugins: Sequence[Register] | None =
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # Unwind, so that no unfinished file stays.
         # NumPy's threads would spin on the cores that the networks need, and its matrices here are small.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        gc.set_threshold(100_000)  # Importing makes many objects and no garbage; collecting would cost a tenth of it.
+        atexit.register(gc.freeze)
     try:
         from importlib import import_module
 

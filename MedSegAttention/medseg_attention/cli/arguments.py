@@ -22,9 +22,13 @@ def register(commands: Any) -> None:
     models.add_argument("model", nargs="?", metavar="MODEL", help=MODEL_HELP)
 
     demo = add_command(commands, "demo", "outline a drawn phantom, offline", f"{__package__}.demo:run")
-    demo.add_argument("-o", "--output", type=Path, default=Path("medseg-demo"), metavar="FOLDER", help="default: medseg-demo")
+    demo.add_argument(
+        "-o", "--output", type=Path, default=Path("medseg-demo"), metavar="FOLDER", help="default: medseg-demo"
+    )
 
-    segment = add_command(commands, "segment", "outline one scan and print its measurements", f"{__package__}.scan:segment")
+    segment = add_command(
+        commands, "segment", "outline one scan and print its measurements", f"{__package__}.scan:segment"
+    )
     segment.add_argument("model", metavar="MODEL", help=MODEL_HELP)
     segment.add_argument("input", type=Path, metavar="INPUT", help=_SCAN_HELP)
     endings = ", ".join(f".{ending}" for ending in _FORMATS)
@@ -33,7 +37,9 @@ def register(commands: Any) -> None:
     segment.add_argument("--uncertainty", type=Path, metavar="FILE", help="write the uncertainty map")
     _add_scan_options(segment)
 
-    batch = add_command(commands, "batch", "outline every scan under a folder; run it again to resume", f"{__package__}.batch:run")
+    batch = add_command(
+        commands, "batch", "outline every scan under a folder; run it again to resume", f"{__package__}.batch:run"
+    )
     batch.add_argument("model", metavar="MODEL", help=MODEL_HELP)
     batch.add_argument("input", type=Path, metavar="FOLDER", help="a tree of DICOM folders, zips and image files")
     batch.add_argument("-o", "--output", type=Path, required=True, metavar="FOLDER")
@@ -43,7 +49,9 @@ def register(commands: Any) -> None:
     batch.add_argument("--scheduler", metavar="ADDRESS", help="spread the work over this Dask cluster")
     _add_fat_options(batch)
 
-    measure = add_command(commands, "measure", "measure any segmentation, such as an edited one", f"{__package__}.scan:measure")
+    measure = add_command(
+        commands, "measure", "measure any segmentation, such as an edited one", f"{__package__}.scan:measure"
+    )
     measure.add_argument("model", metavar="MODEL", help=MODEL_HELP)
     measure.add_argument("input", type=Path, metavar="IMAGE", help=_SCAN_HELP)
     measure.add_argument("segmentation", type=Path, metavar="SEGMENTATION", help="a label map, .seg.nrrd or DICOM SEG")
@@ -58,7 +66,9 @@ def _add_fat_options(parser: ArgumentParser) -> None:
 
 def _add_scan_options(parser: ArgumentParser) -> None:
     parser.add_argument("--series", help="which DICOM series: its number, its UID, or '#n' as an error lists them")
-    parser.add_argument("--report", type=Path, action="append", default=[], metavar="FILE", help=".json, .csv or .html; repeatable")
+    parser.add_argument(
+        "--report", type=Path, action="append", default=[], metavar="FILE", help=".json, .csv or .html; repeatable"
+    )
     parser.add_argument("--psa", type=float, metavar="NG_ML", help="the PSA in ng/mL, for PSA density")
     _add_fat_options(parser)
     parser.add_argument("--dixon", type=Path, nargs=2, metavar=("WATER", "FAT"), help="measure fat from a Dixon pair")

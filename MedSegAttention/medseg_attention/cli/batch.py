@@ -24,11 +24,24 @@ def run(options: Namespace) -> None:
     if options.dry_run:
         return
     with ProgressBar() as progress:
-        records = run_batch(model, jobs, options.output, settings, progress, scheduler=options.scheduler, identifiers=options.identifiers)
+        records = run_batch(
+            model,
+            jobs,
+            options.output,
+            settings,
+            progress,
+            scheduler=options.scheduler,
+            identifiers=options.identifiers,
+        )
     failed = [(job, record) for job, record in zip(jobs, records, strict=True) if record["error"]]
     for job, record in failed:
         print(f"fail  {job.place}: {record['error']}")
     if len(failed) == len(jobs):
-        raise MedSegError(f"None of the {len(jobs)} scans could be outlined: see the reasons in {options.output / TABLE}.")
-    print(f"{len(jobs) - len(failed)} outlined, {len(failed)} failed. See {options.output / TABLE} and {options.output / SHEET}.")
+        raise MedSegError(
+            f"None of the {len(jobs)} scans could be outlined: see the reasons in {options.output / TABLE}."
+        )
+    print(
+        f"{len(jobs) - len(failed)} outlined, {len(failed)} failed. "
+        f"See {options.output / TABLE} and {options.output / SHEET}."
+    )
     print(f"{options.output / SOURCES} tells which file each scan is; it may name patients, so do not share it.")

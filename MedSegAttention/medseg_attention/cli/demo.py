@@ -22,4 +22,6 @@ def run(options: Namespace) -> None:
     with atomic(folder / "overlay.png") as scratch:
         overlay(model, result.scan, result.labels).save(scratch)
     finish(model, [result], Outputs(folder / "liver.nii.gz", reports=(folder / "report.html",)))
-    print(f"See {folder / 'overlay.png'}. The scan is a phantom drawn in code: it shows the workflow, not the accuracy.")
+    print(
+        f"See {folder / 'overlay.png'}. The scan is a phantom drawn in code: it shows the workflow, not the accuracy."
+    )

@@ -16,7 +16,9 @@ def run(options: Namespace) -> None:
             print(f"\n{title}")
             for line in lines:
                 command = line.startswith("medseg ")
-                print(f"  {line}" if command else textwrap.fill(line, 110, initial_indent="  ", subsequent_indent="    "))
+                print(
+                    f"  {line}" if command else textwrap.fill(line, 110, initial_indent="  ", subsequent_indent="    ")
+                )
         return
     for model in map(load_model, shipped_names()):
         print(f"{model.name:<11} {model.modality}  {model.title}\n{'':<16}Validation Dice: {headline(model)}")

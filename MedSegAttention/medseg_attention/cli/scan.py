@@ -20,7 +20,9 @@ _ONLY_FOR = {"psa": "prostate", "dixon": "muscle", "fat_mask": "muscle", "fat_th
 def segment(options: Namespace) -> None:
     """Outline a scan, write the results and print the measurements."""
     model = load_model(options.model)
-    outputs = Outputs(options.output, options.fat_mask, options.probabilities, options.uncertainty, tuple(options.report))
+    outputs = Outputs(
+        options.output, options.fat_mask, options.probabilities, options.uncertainty, tuple(options.report)
+    )
     inputs = [options.input, *(options.dixon or ())]
     outputs.check(model, [], inputs)
     extras = _measuring_options(model, options)

@@ -75,7 +75,9 @@ def _paths(mask: np.ndarray, grid: Grid) -> list[tuple[np.ndarray, float]]:
             path.append(previous[path[-1]])
         # Each end starts on the rim of the tube's cut; it joins the axis where it is nearly as deep as the path ahead.
         near = int(_END_MM / _COARSE_MM)
-        first, last = (int(np.argmax(side[:near] >= 0.85 * side[:near].max())) for side in (depth[path], depth[path][::-1]))
+        first, last = (
+            int(np.argmax(side[:near] >= 0.85 * side[:near].max())) for side in (depth[path], depth[path][::-1])
+        )
         points = lattice.grid(grid).positions_mm(voxels[path[first : len(path) - last]])
         if len(points) > 2:
             paths.append((points if points[0, 2] > points[-1, 2] else points[::-1], float(depth[members].max())))
@@ -105,7 +107,9 @@ def _cuts(mask: np.ndarray, grid: Grid, scan: Grid, path: np.ndarray, radius: fl
             lumen = numbered == numbered[half, half]
             points = centre + offsets[lumen] @ axes
             indices = scan.indices_zyx(points)
-            cut = bool((indices.min(axis=0) < -0.25).any() or (indices.max(axis=0) > np.array(scan.shape_zyx) - 0.75).any())
+            cut = bool(
+                (indices.min(axis=0) < -0.25).any() or (indices.max(axis=0) > np.array(scan.shape_zyx) - 0.75).any()
+            )
             longest = longest_chord(lumen, np.eye(2) * pixel)[0] - pixel / 2  # Its ends lie half a pixel outside.
             found.append(Section(points.mean(axis=0), len(points) * pixel**2, longest, cut))
     return found

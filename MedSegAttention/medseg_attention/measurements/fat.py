@@ -38,7 +38,11 @@ def mixture_means(values: np.ndarray) -> np.ndarray:
     """Return the rising means of three Gaussians fitted by expectation-maximisation: muscle, partial volume and fat."""
     centres, shares = histogram(values)
     span = centres[-1] - centres[0]
-    means, weights, variances = centres[0] + span * np.array([0.15, 0.5, 0.85]), np.full(3, 1 / 3), np.full(3, (span / 6) ** 2)
+    means, weights, variances = (
+        centres[0] + span * np.array([0.15, 0.5, 0.85]),
+        np.full(3, 1 / 3),
+        np.full(3, (span / 6) ** 2),
+    )
     for _ in range(200):
         density = weights / np.sqrt(variances) * np.exp(-0.5 * (centres[:, None] - means) ** 2 / variances) + 1e-300
         belonging = density / density.sum(axis=1, keepdims=True) * shares[:, None]
@@ -62,7 +66,9 @@ def find_threshold(muscle: np.ndarray, behind: np.ndarray, floor: float, options
     typical, halfway = float(np.median(muscle)), float(means[0] + means[-1]) / 2
     reference = float(np.percentile(behind, 60)) - floor if behind.size else 0.0
     # Fat is bright if what lies behind the muscles is, or failing that, if a minority inside them stands far out.
-    lit = reference > _BRIGHTER * typical or (reference > halfway and reference > typical and means[-1] > 2 * means[0] and reference > 0.9 * means[-1])
+    lit = reference > _BRIGHTER * typical or (
+        reference > halfway and reference > typical and means[-1] > 2 * means[0] and reference > 0.9 * means[-1]
+    )
     method = "manual" if options.fat_threshold is not None else options.fat_method
     if not (lit or (typical < halfway and means[-1] > 1.2 * _BRIGHTER * typical)):
         return Threshold(None, method)

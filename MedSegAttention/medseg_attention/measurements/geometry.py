@@ -6,7 +6,7 @@ from ..volume import Grid
 
 
 def faces(mask: np.ndarray) -> np.ndarray:
-    """Return, as fractional indices, the middles of the faces where each line through a mask first enters and last leaves it."""
+    """Return, as fractional indices, the middles of the faces where each line of voxels enters and leaves a mask."""
     points = []
     for axis in range(mask.ndim):
         hit = mask.any(axis=axis)

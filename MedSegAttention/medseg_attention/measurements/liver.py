@@ -29,7 +29,9 @@ def measure(model: Model, scan: Volume, outline: Outline, options: Options) -> M
     values = size("liver", liver, outline) | size("liver_without_tumour", parenchyma, outline)
     values["liver_mean_hu"] = number(intensities[parenchyma].mean(dtype=float)) if parenchyma.any() else None
     values |= size("outlined_tumour", tumour, outline)
-    values["tumour_burden_percent"] = number(100 * np.count_nonzero(tumour) / np.count_nonzero(liver)) if liver.any() else None
+    values["tumour_burden_percent"] = (
+        number(100 * np.count_nonzero(tumour) / np.count_nonzero(liver)) if liver.any() else None
+    )
     values["outlined_lesions"] = len(lesions)
     values["largest_lesion_diameter_mm"] = max((float(row["diameter_mm"] or 0) for row in lesions), default=None)
     clipped = "The CT is clipped to a window, so its mean HU values are biased."

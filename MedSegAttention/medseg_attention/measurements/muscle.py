@@ -72,7 +72,9 @@ def summarised(model: Model, measurements: Measurements) -> Measurements:
         areas, fractions = (np.array([row.get(key) for row in own], float) for key in ("area_mm2", column))
         known = np.isfinite(fractions)
         values[f"{label.key}_mean_area_mm2"] = number(areas.mean()) if own else None
-        values[f"{label.key}_{column}"] = number(np.average(fractions[known], weights=areas[known])) if known.any() else None
+        values[f"{label.key}_{column}"] = (
+            number(np.average(fractions[known], weights=areas[known])) if known.any() else None
+        )
     return replace(measurements, values=values)
 
 
@@ -117,7 +119,10 @@ def _behind(scan: Volume, outline: Outline) -> np.ndarray:
     last = outline.box[1].stop - 1 - inside[:, ::-1].argmax(axis=1)[slices, columns]
     near, far = (max(round(distance / outline.grid.spacing_mm[1]), 1) for distance in _BEHIND_MM)
     rows = last[:, None] + np.arange(near, far + 1)
-    voxels, within = outline.orientation.view(scan.voxels)[outline.box[0], :, outline.box[2]], rows < outline.scan_shape[1]
+    voxels, within = (
+        outline.orientation.view(scan.voxels)[outline.box[0], :, outline.box[2]],
+        rows < outline.scan_shape[1],
+    )
     return voxels[slices[:, None], np.where(within, rows, 0), columns[:, None]][within]
 
 
@@ -127,7 +132,9 @@ def _dixon_shares(pair: tuple[Volume, Volume], outline: Outline) -> np.ndarray:
         floats = Volume(np.nan_to_num(volume.voxels.astype(np.float32)), volume.grid)
         planes.append(regrid(floats, outline.grid, outside=np.nan))
         if np.isnan(planes[-1][outline.voxels > 0]).any():
-            raise MedSegError("The Dixon images do not cover the outlined muscles: give the pair from the same examination.")
+            raise MedSegError(
+                "The Dixon images do not cover the outlined muscles: give the pair from the same examination."
+            )
     water, fat = (np.nan_to_num(plane).clip(0) for plane in planes)
     if np.array_equal(water, fat):
         raise MedSegError("The two Dixon images are the same: give the water image, then the fat image.")

@@ -41,7 +41,7 @@ class Options:
 
 def parse_levels(text: str) -> dict[int, str]:
     """Read levels written as "1-3=L4/L5, 4=L5/S1"."""
-    levels = {}
+    levels: dict[int, str] = {}
     for entry in filter(str.strip, text.split(",")):
         found = re.fullmatch(r"\s*(\d{1,4})\s*(?:-\s*(\d{1,4})\s*)?=(.+)", entry)
         if not found:

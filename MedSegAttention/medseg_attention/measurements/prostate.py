@@ -43,7 +43,9 @@ def _diameters(mask: np.ndarray, grid: Grid) -> tuple[float, float, float]:
     surface = grid.positions_mm(faces(mask))
     low, extent = surface.min(axis=0) - 1, np.ptp(surface, axis=0)
     rows, columns = ((extent[:0:-1] + 2) / _FINE_MM).astype(int).tolist()
-    sagittal = Grid((rows, columns, 1), (1.0, _FINE_MM, _FINE_MM), (grid.positions_mm(np.argwhere(mask).mean(axis=0))[0], *low[1:]))
+    sagittal = Grid(
+        (rows, columns, 1), (1.0, _FINE_MM, _FINE_MM), (grid.positions_mm(np.argwhere(mask).mean(axis=0))[0], *low[1:])
+    )
     padded = Volume(np.pad(mask, 1).astype(np.float32), grid.crop(tuple(slice(-1, side + 1) for side in mask.shape)))
     section = np.argwhere(regrid(padded, sagittal)[..., 0] >= 0.5)
     if not len(section):  # The centre lies between two separate parts.

@@ -39,7 +39,9 @@ def read_stacks(
     if path.name.upper() == "DICOMDIR":
         return read_stacks(path.parent, series=series, modality=modality, stacks=stacks)
     if any(suffix_of(source.location) for source in sources):
-        raise MedSegError(f"{quoted(path)} holds image files but no DICOM: name one unpacked file, or use medseg batch.")
+        raise MedSegError(
+            f"{quoted(path)} holds image files but no DICOM: name one unpacked file, or use medseg batch."
+        )
     raise MedSegError(f"{quoted(path)} holds no scan: give DICOM, or a file ending in {', '.join(IMAGE_FILES)}.")
 
 

@@ -1,6 +1,8 @@
 """What a DICOM file's header says about each of its slices."""
 
 import warnings
+import zipfile
+import zlib
 from dataclasses import dataclass
 from typing import Any
 
@@ -97,8 +99,11 @@ def read_frames(source: Source) -> list[Frame]:
     Raises:
         MedSegError: If it is DICOM but broken.
     """
-    with source.open() as file:
-        start = file.read(132)
+    try:
+        with source.open() as file:
+            start = file.read(132)
+    except (zipfile.BadZipFile, zlib.error, EOFError) as error:
+        raise damaged(source) from error
     marked = start[128:] == b"DICM"
     if not marked and start[:2] not in (b"\x02\x00", b"\x08\x00", b"\x00\x08"):
         if start or source.location.suffix.lower() not in (".dcm", ".ima"):
@@ -119,7 +124,9 @@ def read_frames(source: Source) -> list[Frame]:
 
 def damaged(source: Source) -> MedSegError:
     """Return the error for a broken file."""
-    return MedSegError(f"The DICOM file {quoted(source.location.name)} is truncated or damaged: copy or export it again.")
+    return MedSegError(
+        f"The DICOM file {quoted(source.location.name)} is truncated or damaged: copy or export it again."
+    )
 
 
 _TAGS: dict[str, Any] = {}
@@ -192,7 +199,9 @@ def _frames(source: Source, dataset: pydicom.Dataset) -> list[Frame]:
 
 
 def _placed(position: tuple[float, ...], orientation: tuple[float, ...], pixel: tuple[float, ...]) -> bool:
-    if (len(position), len(orientation), len(pixel)) != (3, 6, 2) or not np.isfinite(sum(position + orientation + pixel)):
+    if (len(position), len(orientation), len(pixel)) != (3, 6, 2) or not np.isfinite(
+        sum(position + orientation + pixel)
+    ):
         return False
     dot = sum(a * b for a, b in zip(orientation[:3], orientation[3:], strict=True))
     return min(pixel) > 0 and abs(sum(part * part for part in orientation) - 2) < 0.1 and abs(dot) < 0.1

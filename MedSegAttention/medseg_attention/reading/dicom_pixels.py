@@ -14,7 +14,13 @@ from .sources import Source
 
 AIR_HU = -1024
 _BY_GDCM = (uid.JPEGExtended12Bit, uid.JPEGLossless, uid.JPEGLosslessSV1, uid.JPEGLSLossless, uid.JPEGLSNearLossless)
-_BY_PYDICOM = (*uid.UncompressedTransferSyntaxes, uid.RLELossless, uid.JPEGBaseline8Bit, uid.JPEG2000, uid.JPEG2000Lossless)
+_BY_PYDICOM = (
+    *uid.UncompressedTransferSyntaxes,
+    uid.RLELossless,
+    uid.JPEGBaseline8Bit,
+    uid.JPEG2000,
+    uid.JPEG2000Lossless,
+)
 
 
 def stored_values(source: Source) -> tuple[np.ndarray, pydicom.Dataset]:
@@ -29,7 +35,9 @@ def stored_values(source: Source) -> tuple[np.ndarray, pydicom.Dataset]:
             )
         shape = (int(dataset.get("NumberOfFrames") or 1), dataset.Rows, dataset.Columns)
         check_voxels(shape)
-        values = _decode_with_gdcm(dataset) if syntax in _BY_GDCM else pydicom.pixels.pixel_array(dataset, view_only=True)
+        values = (
+            _decode_with_gdcm(dataset) if syntax in _BY_GDCM else pydicom.pixels.pixel_array(dataset, view_only=True)
+        )
         return values.reshape(shape), dataset
     except (MedSegError, MemoryError):
         raise
@@ -57,7 +65,12 @@ def real_values(frame: Frame, stored: np.ndarray, dataset: pydicom.Dataset) -> n
     """Return a slice's rescaled values, as int16 where they fit. In CT, padding becomes air."""
     slope, intercept = frame.rescale
     extremes = [float(value) * slope + intercept for value in (stored.min(), stored.max())]
-    if stored.dtype.kind != "f" and slope == 1 and intercept.is_integer() and max(map(abs, [*extremes, intercept])) < 2**15:
+    if (
+        stored.dtype.kind != "f"
+        and slope == 1
+        and intercept.is_integer()
+        and max(map(abs, [*extremes, intercept])) < 2**15
+    ):
         values = stored.astype(np.int16)  # Unsigned values wrap here, and wrap back with the intercept.
         values += np.int16(intercept)
     else:

@@ -199,7 +199,9 @@ def choose(found: list[Series], wanted: str | None, modality: str | None, *, sta
     if wanted:
         named = [s for n, s in enumerate(found, 1) if wanted in (f"#{n}", s.header.uid, s.header.number)]
         if not named:
-            raise MedSegError(f"No series matches {quoted(wanted)} among {listed(found)}: choose one with --series '#n'.")
+            raise MedSegError(
+                f"No series matches {quoted(wanted)} among {listed(found)}: choose one with --series '#n'."
+            )
         if len(named) == 1 and not named[0].header.unusable:
             return named
     fitting = [series for series in named if not unfit(series, modality)]

@@ -38,7 +38,9 @@ def read_series(series: Series) -> Volume:
     voxels, grid = _read_slices(frames), frame_grid(frames[0], step or 1.0, len(frames))
     if np.abs(shifts).max() > _JITTER_PIXELS:
         angle = np.degrees(np.arctan2(np.linalg.norm(shifts[-1] * series.header.pixel_mm), heights[-1]))
-        notes.append(f"The slices are offset, as by a gantry tilt of {angle:.1f}°; the result is on a straightened grid.")
+        notes.append(
+            f"The slices are offset, as by a gantry tilt of {angle:.1f}°; the result is on a straightened grid."
+        )
         voxels, grid = _straighten(voxels, grid, shifts, AIR_HU if series.header.modality == "CT" else 0)
     if np.abs(heights - step * np.arange(len(frames))).max() > _JITTER_SLICES * step:
         gaps = np.diff(heights)
@@ -77,7 +79,9 @@ def _rounded(values: np.ndarray, like: np.ndarray) -> np.ndarray:
 def _straighten(voxels: np.ndarray, grid: Grid, shifts: np.ndarray, air: float) -> tuple[np.ndarray, Grid]:
     """Move each slice within its plane to where it belongs, on a grid wide enough for all of them."""
     low, high = np.rint(shifts.min(axis=0)).astype(int), np.rint(shifts.max(axis=0)).astype(int)
-    wider = grid.crop((slice(0, len(voxels)), *(slice(a, b + n) for a, b, n in zip(low, high, voxels.shape[1:], strict=True))))
+    wider = grid.crop(
+        (slice(0, len(voxels)), *(slice(a, b + n) for a, b, n in zip(low, high, voxels.shape[1:], strict=True)))
+    )
     check_voxels(wider.shape_zyx[::-1])
     result = np.empty(wider.shape_zyx, voxels.dtype)
     for target, plane, shift in zip(result, voxels, shifts, strict=True):
@@ -93,8 +97,12 @@ def _even_out(voxels: np.ndarray, grid: Grid, heights: np.ndarray) -> tuple[np.n
     count = int(multiples.round().sum()) + 1 if missing else len(heights)
     check_voxels((*voxels.shape[:0:-1], count))
     result = np.empty((count, *voxels.shape[1:]), voxels.dtype)
-    for target, place in zip(result, np.interp(np.linspace(0, heights[-1], count), heights, range(len(heights))), strict=True):
+    for target, place in zip(
+        result, np.interp(np.linspace(0, heights[-1], count), heights, range(len(heights))), strict=True
+    ):
         below = min(int(place), len(voxels) - 2)
         share = np.float32(place - below)
         target[:] = _rounded(voxels[below] * (1 - share) + voxels[below + 1] * share, voxels)
-    return result, Grid(result.shape, (*grid.spacing_mm[:2], float(heights[-1] / (count - 1))), grid.origin_mm, grid.direction)
+    return result, Grid(
+        result.shape, (*grid.spacing_mm[:2], float(heights[-1] / (count - 1))), grid.origin_mm, grid.direction
+    )

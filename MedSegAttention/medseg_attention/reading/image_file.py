@@ -40,7 +40,9 @@ def read_image(path: Path) -> sitk.Image:
                 integrity.check_meta(path, meta, reader)
             image = reader.Execute()
     except (RuntimeError, EOFError, ValueError, TypeError, zlib.error, gzip.BadGzipFile) as error:
-        raise MedSegError(f"{quoted(path.name)} is truncated, damaged or not a {suffix} file: copy or export it again.") from error
+        raise MedSegError(
+            f"{quoted(path.name)} is truncated, damaged or not a {suffix} file: copy or export it again."
+        ) from error
     if suffix.startswith(".nii") and image.GetDimension() == 3:
         _restore_shear(image)
     return image
@@ -77,7 +79,9 @@ def volume_of(image: sitk.Image) -> Volume:
     if "complex" in image.GetPixelIDTypeAsString():
         raise MedSegError("The image holds complex numbers: export its magnitude.")
     if channels > 1:
-        raise MedSegError(f"The image has {channels} colour channels or components in each voxel: give the original grey-level scan.")
+        raise MedSegError(
+            f"The image has {channels} colour channels or components in each voxel: give the original grey-level scan."
+        )
     if frames > 1:
         raise MedSegError(f"The image is 4D, with {frames} frames: save the one to outline as a 3D image.")
     grid, metadata = grid_of(image), {key: image.GetMetaData(key) for key in image.GetMetaDataKeys()}
@@ -86,5 +90,7 @@ def volume_of(image: sitk.Image) -> Volume:
     if metadata.get("qform_code") == metadata.get("sform_code") == "0":
         return replace(volume, warnings=("The file states no orientation, so left and right may be swapped.",))
     if 1e-4 < grid.skew <= _SHEAR or (grid.skew <= _SHEAR and metadata.get("ITK_sform_corrected") == "YES"):
-        return replace(volume, grid=grid.squared(), warnings=("The axes were slightly skewed by rounding, and were squared.",))
+        return replace(
+            volume, grid=grid.squared(), warnings=("The axes were slightly skewed by rounding, and were squared.",)
+        )
     return volume

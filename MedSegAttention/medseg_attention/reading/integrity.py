@@ -1,4 +1,4 @@
-"""Checks for damage that ITK passes over, returning zeros or whatever memory held. They raise EOFError or zlib.error."""
+"""Checks for damage that ITK passes over, returning zeros or stale memory. They raise EOFError or zlib.error."""
 
 import gzip
 import math

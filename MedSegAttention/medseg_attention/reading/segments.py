@@ -17,7 +17,7 @@ from .image_file import grid_of, read_image, volume_of
 
 
 def on_grid(labels: Volume, grid: Grid) -> np.ndarray:
-    """Return whole-numbered labels on a scan's grid. They may be cropped or stored otherwise, but must lie in the scan."""
+    """Return labels on a scan's grid. They may be cropped or stored otherwise, but must lie in the scan."""
     if labels.grid.matches(grid):
         return labels.voxels
     box = bounding_box(labels.voxels)
@@ -28,7 +28,10 @@ def on_grid(labels: Volume, grid: Grid) -> np.ndarray:
     place = grid.box_round(part)
     if result[place].size:
         result[place] = regrid(Volume(labels.voxels[box], part), grid.crop(place), nearest=True)
-    before, after = np.count_nonzero(labels.voxels[box]) * part.voxel_ml, np.count_nonzero(result[place]) * grid.voxel_ml
+    before, after = (
+        np.count_nonzero(labels.voxels[box]) * part.voxel_ml,
+        np.count_nonzero(result[place]) * grid.voxel_ml,
+    )
     centres = grid.indices_zyx(part.corners_mm)
     if after < 0.9 * before and ((centres < -1) | (centres > grid.shape_zyx)).any():
         raise MedSegError("Part of the outline lies outside the scan: give the scan that it was drawn on.")
@@ -42,7 +45,9 @@ def whole_numbers(labels: Volume) -> np.ndarray:
     with np.errstate(invalid="ignore"):
         values = (np.rint(labels.voxels) if labels.voxels.dtype.kind == "f" else labels.voxels).astype(np.uint8)
     if not all(np.allclose(a, b, rtol=0, atol=0.01) for a, b in zip(labels.voxels, values, strict=True)):
-        raise MedSegError("The outline holds values that are not whole numbers from 0 to 255: give a label map, not a scan.")
+        raise MedSegError(
+            "The outline holds values that are not whole numbers from 0 to 255: give a label map, not a scan."
+        )
     return values
 
 
@@ -57,7 +62,9 @@ def segment_keys(metadata: sitk.Image | sitk.ImageFileReader) -> dict[int, str]:
     for entry in metadata.GetMetaDataKeys():
         if found := re.fullmatch(r"Segment(\d+)_Name", entry):
             tags = f"Segment{found[1]}_Tags"
-            tagged = re.search(rf"{KEY_TAG}:(\w+)", metadata.GetMetaData(tags)) if metadata.HasMetaDataKey(tags) else None
+            tagged = (
+                re.search(rf"{KEY_TAG}:(\w+)", metadata.GetMetaData(tags)) if metadata.HasMetaDataKey(tags) else None
+            )
             keys[int(found[1])] = tagged[1] if tagged else key_of(metadata.GetMetaData(entry))
     return keys
 
@@ -88,11 +95,15 @@ def _dicom_segments(path: Path, grid: Grid) -> Iterator[tuple[str, np.ndarray]]:
         ]
     except Exception as error:  # highdicom and pydicom raise many types.
         raise MedSegError(
-            f"{quoted(path.name)} is neither a label map nor a DICOM SEG with evenly spaced slices: save it as .seg.nrrd."
+            f"{quoted(path.name)} is neither a label map nor a DICOM SEG with evenly spaced slices: "
+            "save it as .seg.nrrd."
         ) from error
     for name, volume in volumes:
         mask = np.ascontiguousarray(volume.array[..., 0] >= 0.5).view(np.uint8)
-        yield key_of(name), on_grid(Volume(mask, Grid.from_affine(mask.shape, volume.affine[:, [2, 1, 0, 3]])), grid).view(bool)
+        yield (
+            key_of(name),
+            on_grid(Volume(mask, Grid.from_affine(mask.shape, volume.affine[:, [2, 1, 0, 3]])), grid).view(bool),
+        )
 
 
 def labels_from_image(model: Model, image: sitk.Image, grid: Grid) -> Volume:
@@ -101,9 +112,14 @@ def labels_from_image(model: Model, image: sitk.Image, grid: Grid) -> Volume:
         return labels_from_segments(model, slicer_segments(image, grid), grid)
     volume = volume_of(image)
     labels = whole_numbers(volume)
-    if strays := sorted(values_in(labels) - {label.value for label in model.labels}):
+    values = values_in(labels)
+    if len(values) == len(model.labels) == 1:  # A binary mask may use any value, such as 255.
+        labels = (labels > 0) * np.uint8(model.labels[0].value)
+    elif strays := sorted(values - {label.value for label in model.labels}):
         known = ", ".join(f"{label.value} {label.key}" for label in model.labels)
-        raise MedSegError(f"The outline holds the values {', '.join(map(str, strays[:6]))}, but the model's are {known}: relabel it.")
+        raise MedSegError(
+            f"The outline holds the values {', '.join(map(str, strays[:6]))}, but the model's are {known}: relabel it."
+        )
     return Volume(on_grid(Volume(labels, volume.grid), grid), grid)
 
 

@@ -4,7 +4,6 @@ import functools
 import io
 import os
 import zipfile
-import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -24,16 +23,20 @@ class Source:
     @property
     def location(self) -> Path:
         """A path that names it, as if zips were folders."""
-        return self.path.joinpath(*(part for part in PurePosixPath(self.member.replace("\\", "/")).parts if part != "/"))
+        return self.path.joinpath(
+            *(part for part in PurePosixPath(self.member.replace("\\", "/")).parts if part != "/")
+        )
 
     def open(self) -> BinaryIO:
         """Open it for reading."""
         if not self.member:
             return self.path.open("rb")
         try:
-            return io.BytesIO(_archive(self.path).read(self.member))
-        except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError) as error:
-            raise MedSegError(f"{quoted(self.path.name)} is damaged or packed in an unusual way: unpack it, or copy it again.") from error
+            return io.BufferedReader(_archive(self.path).open(self.member))  # type: ignore[type-var]
+        except (zipfile.BadZipFile, NotImplementedError) as error:
+            raise MedSegError(
+                f"{quoted(self.path.name)} is damaged or packed in an unusual way: unpack it, or copy it again."
+            ) from error
 
 
 @functools.lru_cache(maxsize=2)

@@ -26,7 +26,10 @@ def table_cells(rows: list[dict[str, Cell]], *, positions: bool = True) -> tuple
 
 def value_rows(measurements: Measurements) -> list[list[str]]:
     """Return each single figure as its name, its value and its unit."""
-    return [[heading(key)[0], shown(value), "" if value is None else heading(key)[1]] for key, value in measurements.values.items()]
+    return [
+        [heading(key)[0], shown(value), "" if value is None else heading(key)[1]]
+        for key, value in measurements.values.items()
+    ]
 
 
 def as_text(measurements: Measurements) -> str:
@@ -64,7 +67,10 @@ def _long_rows(record: dict[str, Any]) -> list[dict[str, Cell]]:
     for name, rows in record["tables"].items():
         entries += [(name, n, key, value) for n, row in enumerate(rows, 1) for key, value in row.items()]  # type: ignore[misc]
     entries += [(f"{kind}s", "", kind, line) for kind in ("warning", "method") for line in record[f"{kind}s"]]
-    return [{"table": table, "row": row, "measure": key, "value": value, "unit": heading(key)[1]} for table, row, key, value in entries]
+    return [
+        {"table": table, "row": row, "measure": key, "value": value, "unit": heading(key)[1]}
+        for table, row, key, value in entries
+    ]
 
 
 def _page(model: Model, measurements: Measurements, record: dict[str, Any], pictures: Sequence[bytes]) -> str:

@@ -44,7 +44,9 @@ def items(lines: Iterable[str], class_: str = "") -> Html:
 def table(titles: Sequence[str], rows: Iterable[Sequence[str]]) -> Html:
     """Return a table."""
     head = tag("tr", *(tag("th", title) for title in titles))
-    return tag("div", tag("table", head, *(tag("tr", *(tag("td", cell) for cell in row)) for row in rows)), class_="scroll")
+    return tag(
+        "div", tag("table", head, *(tag("tr", *(tag("td", cell) for cell in row)) for row in rows)), class_="scroll"
+    )
 
 
 def page(title: str, *body: str) -> str:
@@ -52,4 +54,6 @@ def page(title: str, *body: str) -> str:
     policy = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
     head = Html(f'<meta charset="utf-8"><meta http-equiv="Content-Security-Policy" content="{policy}">')
     content = tag("body", tag("h1", title), *body, tag("p", NOTICE, class_="note"))
-    return "<!doctype html>" + tag("html", tag("head", head, tag("title", title), tag("style", Html(_STYLE))), content, lang="en")
+    return "<!doctype html>" + tag(
+        "html", tag("head", head, tag("title", title), tag("style", Html(_STYLE))), content, lang="en"
+    )

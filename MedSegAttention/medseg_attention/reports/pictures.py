@@ -40,7 +40,7 @@ def draw_slice(
         size: The picture's longer side in pixels.
     """
     axis, view = cut[0], oriented(scan)
-    where = (*[slice(None)] * axis, cut[1])
+    where = tuple(cut[1] if other == axis else slice(None) for other in range(3))
     rows = slice(None, None, -1 if axis else 1)
     values, marks = view.voxels[where][rows], Orientation.of(scan.grid).view(labels)[where][rows]
     extent = np.delete(view.grid.spacing_mm[::-1], axis) * values.shape
@@ -69,15 +69,19 @@ def side_by_side(images: list[Image.Image]) -> Image.Image:
 
 
 def fullest_cuts(mask: np.ndarray, outline: Outline) -> list[tuple[int, int]]:
-    """Return the axial, coronal and sagittal slices that show most of a mask over an outline; axial alone in a thin scan."""
+    """Return the axial, coronal and sagittal slices that show most of a mask; in a thin scan, the axial alone."""
     cuts = []
     for axis in range(3 if outline.scan_shape[0] >= 12 else 1):
         counts = np.count_nonzero(mask, axis=tuple(other for other in range(3) if other != axis))
-        cuts.append((axis, outline.box[axis].start + int(counts.argmax()) if counts.any() else outline.scan_shape[axis] // 2))
+        cuts.append(
+            (axis, outline.box[axis].start + int(counts.argmax()) if counts.any() else outline.scan_shape[axis] // 2)
+        )
     return cuts
 
 
-def overlay(model: Model, scan: Volume, labels: Volume, fat: np.ndarray | None = None, *, size: int = 360, views: int = 3) -> Image.Image:
+def overlay(
+    model: Model, scan: Volume, labels: Volume, fat: np.ndarray | None = None, *, size: int = 360, views: int = 3
+) -> Image.Image:
     """Draw a result where it shows best: through its lesions, if it has any."""
     outline = Outline.of(labels)
     masks = [outline.mask(structure.values) for structure in model.structures if structure.lesions]

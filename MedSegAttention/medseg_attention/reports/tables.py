@@ -30,4 +30,6 @@ def write_csv(path: Path, rows: Sequence[Mapping[str, object]]) -> None:
 def aligned(rows: Sequence[Sequence[str]]) -> str:
     """Return rows as lines whose columns line up."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in rows)
+    return "\n".join(
+        "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in rows
+    )

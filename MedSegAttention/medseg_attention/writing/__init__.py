@@ -46,7 +46,9 @@ def write_map(volume: Volume, path: Path) -> None:
         write_image(volume, scratch)
 
 
-def write_segmentation(model: Model, labels: Volume, path: Path, scan: Volume | None = None, fat: np.ndarray | None = None) -> None:
+def write_segmentation(
+    model: Model, labels: Volume, path: Path, scan: Volume | None = None, fat: np.ndarray | None = None
+) -> None:
     """Write a label map. STL gives the surface of everything at `path` and, beside it, that of each structure.
 
     Args:

@@ -32,10 +32,14 @@ _REFERENCES = ("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID", "SOPCl
 def check_source(scan: Volume) -> None:
     """Refuse a scan that a DICOM SEG could not refer to."""
     if scan.source is None:
-        raise MedSegError("A DICOM SEG refers to its source series, and this scan is not DICOM: write .seg.nrrd instead.")
+        raise MedSegError(
+            "A DICOM SEG refers to its source series, and this scan is not DICOM: write .seg.nrrd instead."
+        )
     first = read_dataset(scan.source.frames[0].source, pixels=False)
     if missing := [name for name in _REFERENCES if not first.get(name)]:
-        raise MedSegError(f"A DICOM SEG refers to its source by {missing[0]}, which this series lacks: write .seg.nrrd instead.")
+        raise MedSegError(
+            f"A DICOM SEG refers to its source by {missing[0]}, which this series lacks: write .seg.nrrd instead."
+        )
 
 
 def write_dicom_seg(model: Model, layers: list[Layer], scan: Volume, path: Path) -> None:

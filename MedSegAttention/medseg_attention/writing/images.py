@@ -48,7 +48,10 @@ def write_slicer_segmentation(model: Model, layers: list[Layer], grid: Grid, pat
     """Write segments with their names, colours and terminology."""
     images = [Volume(layer.voxels, grid).to_image() for layer in layers]
     image = images[0] if len(images) == 1 else sitk.Compose(images)
-    entries = {"Segmentation_MasterRepresentation": "Binary labelmap", "Segmentation_ReferenceImageExtentOffset": "0 0 0"}
+    entries = {
+        "Segmentation_MasterRepresentation": "Binary labelmap",
+        "Segmentation_ReferenceImageExtentOffset": "0 0 0",
+    }
     segments = [(index, label) for index, layer in enumerate(layers) for label in layer.labels]
     for number, (layer, label) in enumerate(segments):
         fields = {

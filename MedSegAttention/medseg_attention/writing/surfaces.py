@@ -22,7 +22,9 @@ def surface(mask: np.ndarray, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
         faces = np.flatnonzero(change)
         first, second = strides[(axis + 1) % 3], strides[(axis + 2) % 3]
         corners = faces[:, None] - np.array([0, first, first + second, second])
-        quads.append(np.where((change[faces] < 0)[:, None] == (np.linalg.det(grid.affine) > 0), corners[:, ::-1], corners))
+        quads.append(
+            np.where((change[faces] < 0)[:, None] == (np.linalg.det(grid.affine) > 0), corners[:, ::-1], corners)
+        )
     used, numbered = np.unique(np.concatenate(quads), return_inverse=True)
     numbered = numbered.reshape(-1, 4)
     vertices = grid.positions_mm(np.stack(np.unravel_index(used, padded.shape), axis=1) - 0.5)

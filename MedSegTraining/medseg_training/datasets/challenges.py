@@ -37,8 +37,10 @@ def find_lits(root: Path, files: list[Path]) -> list[Case]:
 
 
 def find_promise12(root: Path, files: list[Path]) -> list[Case]:
-    """Pair CaseNN.mhd with CaseNN_segmentation.mhd. The test cases reuse the numbers, so their folder joins the name."""
-    labelled = sorted({file.parent for file in files if re.fullmatch(r"case\d+_segmentation\.mh[da]", file.name, re.IGNORECASE)})
+    """Pair CaseNN.mhd with CaseNN_segmentation.mhd. Test cases reuse the numbers, so their folder joins the name."""
+    labelled = sorted(
+        {file.parent for file in files if re.fullmatch(r"case\d+_segmentation\.mh[da]", file.name, re.IGNORECASE)}
+    )
     cases: list[Case] = []
     for folder in sorted(labelled, key=lambda folder: "train" not in folder.name.lower()):
         own = [file for file in files if file.parent == folder]

@@ -18,7 +18,7 @@ from medseg_attention.volume import Volume
 from .case import Case, Masks, sources
 
 _THUMBNAIL = 12
-_SAME_PATIENT = 0.97
+_SAME_PATIENT = 0.9  # Among 47 livers, different patients correlate by less than 0.8.
 _IRCAD_IN_LITS = range(27, 49)
 
 
@@ -27,8 +27,9 @@ def relevant(cases: list[Case], model: Model) -> tuple[list[Case], list[str]]:
     kept = [case for case in cases if not case.files or _needed(case, model)]
     if not kept:
         found = ", ".join(sorted({key for case in cases for key in case.structures}))
+        wanted = " or ".join(structure.key for structure in model.structures)
         raise MedSegError(
-            f"The data labels {found or 'nothing'}, but not {' or '.join(structure.key for structure in model.structures)}: "
+            f"The data labels {found or 'nothing'}, but not {wanted}: "
             "map the names with --rename OLD=NEW, or train with the custom recipe."
         )
     notes = list(dict.fromkeys(case.note for case in kept if case.note))
@@ -38,7 +39,9 @@ def relevant(cases: list[Case], model: Model) -> tuple[list[Case], list[str]]:
 
 
 def _needed(case: Case, model: Model) -> list[str]:
-    return list(dict.fromkeys(key for structure in model.structures for key in sources(model, structure.key, case.structures)))
+    return list(
+        dict.fromkeys(key for structure in model.structures for key in sources(model, structure.key, case.structures))
+    )
 
 
 def check_case(case: Case, model: Model) -> tuple[Volume, Masks]:
@@ -73,11 +76,14 @@ def fingerprint(volume: Volume, masks: Masks) -> dict[str, Any]:
     picture = sample(outline.cut(volume.voxels), lattice, window)
     picture = (picture - picture.mean()) / (picture.std() or 1)
     solid = largest.any() and min(outline.voxels.shape) >= 4
-    return {"digest": scan_digest(volume), "picture": np.rint(picture * 20).astype(int).ravel().tolist() if solid else None}
+    return {
+        "digest": scan_digest(volume),
+        "picture": np.rint(picture * 20).astype(int).ravel().tolist() if solid else None,
+    }
 
 
 def repeated_patients(cases: list[Case], prints: dict[str, dict[str, Any]]) -> tuple[dict[str, str], list[str]]:
-    """Return each case's patient, joining those whose scans are the same or nearly so, and a warning for each such pair."""
+    """Return each case's patient, joining those whose scans are nearly the same, and a warning for each such pair."""
     patients, pairs = {case.name: case.patient for case in cases}, []
     first: dict[str, str] = {}
     for name, entry in prints.items():
@@ -95,5 +101,7 @@ def repeated_patients(cases: list[Case], prints: dict[str, dict[str, Any]]) -> t
             patients = {name: new if patient == old else patient for name, patient in patients.items()}
     numbers = [int(found[1]) for case in cases if (found := re.fullmatch(r"(?:lits|liver)_(\d+)", case.name))]
     if any(case.name.lower().startswith("3dircadb") for case in cases) and set(numbers) & set(_IRCAD_IN_LITS):
-        warnings.append("LiTS and the Decathlon hold the 3D-IRCADb patients among cases 27 to 48: use one copy of each patient.")
+        warnings.append(
+            "LiTS and the Decathlon hold the 3D-IRCADb patients among cases 27 to 48: use one copy of each patient."
+        )
     return patients, warnings

@@ -34,7 +34,11 @@ def drawn_decoys(count: int) -> list[Case]:
 
 def _draw(seed: int) -> Volume:
     random = np.random.default_rng(seed)
-    z, y, x = np.meshgrid(*((np.arange(n) - n / 2) * step for n, step in zip(_SHAPE_ZYX, _SPACING_MM[::-1], strict=True)), indexing="ij", sparse=True)
+    z, y, x = np.meshgrid(
+        *((np.arange(n) - n / 2) * step for n, step in zip(_SHAPE_ZYX, _SPACING_MM[::-1], strict=True)),
+        indexing="ij",
+        sparse=True,
+    )
 
     def texture(sigma: float) -> np.ndarray:
         values = ndimage.gaussian_filter(random.standard_normal(_SHAPE_ZYX, np.float32), (sigma / 2, sigma, sigma))

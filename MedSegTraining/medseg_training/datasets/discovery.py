@@ -39,7 +39,9 @@ def find_cases(folders: Sequence[Path], renames: Mapping[str, str] | None = None
         files = list(walk(folder))
         found = next((found for find in LAYOUTS.values() if (found := find(folder, files))), None)
         if not found:
-            raise MedSegError(f"{quoted(folder)} has none of the known layouts ({', '.join(LAYOUTS)}): unpack or arrange it as one.")
+            raise MedSegError(
+                f"{quoted(folder)} has none of the known layouts ({', '.join(LAYOUTS)}): unpack or arrange it as one."
+            )
         for case in found:
             name = stem = re.sub(r"[^\w.+=@ -]", "_", case.name)[-120:]
             number = 1

@@ -19,13 +19,18 @@ from .case import Case, LazyMasks, Masks, faulty
 def find(root: Path, files: list[Path]) -> list[Case]:
     """Return one case for each patient folder."""
     places = {file.parent for file in files} | {file.with_suffix("") for file in files if file.suffix == ".zip"}
-    folders = {place.parent for place in places if place.name == "PATIENT_DICOM" and place.parent.name != "PATIENT_DICOM"}
+    folders = {
+        place.parent for place in places if place.name == "PATIENT_DICOM" and place.parent.name != "PATIENT_DICOM"
+    }
     folders |= {place.parent.parent for place in places if place.name == place.parent.name == "PATIENT_DICOM"}
     return [_case(folder) for folder in sorted(folders)]
 
 
 def _case(folder: Path) -> Case:
-    scan, masks = (folder / name if (folder / name).is_dir() else folder / f"{name}.zip" for name in ("PATIENT_DICOM", "MASKS_DICOM"))
+    scan, masks = (
+        folder / name if (folder / name).is_dir() else folder / f"{name}.zip"
+        for name in ("PATIENT_DICOM", "MASKS_DICOM")
+    )
     try:
         if not masks.exists():
             raise MedSegError("It has no MASKS_DICOM: download it, or remove the patient.")
@@ -49,7 +54,7 @@ def _case(folder: Path) -> Case:
             for sources in stacks[key]:
                 part = read_series(choose(find_series(sources)[0], None, None, stacks=False)[0])
                 if part.voxels.shape != union.shape:
-                    raise MedSegError(f"The mask {quoted(sources[0].location.parent.name)} and the scan differ in size: download them again.")
+                    raise MedSegError(f"The mask of {quoted(key)} and the scan differ in size: download them again.")
                 union |= part.voxels > 0
             return union
 

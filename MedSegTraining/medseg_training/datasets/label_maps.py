@@ -19,7 +19,12 @@ Values = dict[str, tuple[int, ...]]
 
 
 def paired_cases(
-    images: dict[str, Path], labels: dict[str, Path], values: Values, modality: str | None, *, trust_headers: bool = True
+    images: dict[str, Path],
+    labels: dict[str, Path],
+    values: Values,
+    modality: str | None,
+    *,
+    trust_headers: bool = True,
 ) -> list[Case]:
     """Return a case for each name that has an image or a label map.
 
@@ -29,7 +34,11 @@ def paired_cases(
 
     def case(name: str) -> Case:
         if name not in images or name not in labels:
-            return faulty(name, tuple(values), f"It has no {'label map' if name in images else 'image'}: add it, or remove the case.")
+            return faulty(
+                name,
+                tuple(values),
+                f"It has no {'label map' if name in images else 'image'}: add it, or remove the case.",
+            )
 
         def read() -> tuple[Volume, Masks]:
             scan, outline = replace(_read(images[name]), modality=modality), _read(labels[name], indices=True)
@@ -37,7 +46,9 @@ def paired_cases(
             if trust_headers or voxels.shape != scan.voxels.shape:
                 voxels = _aligned(Volume(voxels, outline.grid), scan)
             if strays := sorted(values_in(voxels) - {value for group in values.values() for value in group}):
-                raise MedSegError(f"{quoted(labels[name].name)} holds the undeclared values {strays[:6]}: declare or remove them.")
+                raise MedSegError(
+                    f"{quoted(labels[name].name)} holds the undeclared values {strays[:6]}: declare or remove them."
+                )
             return scan, LazyMasks(values, lambda key: np.logical_or.reduce([voxels == value for value in values[key]]))
 
         return Case(name, name, tuple(values), modality, (images[name], labels[name]), read)
@@ -57,7 +68,11 @@ def _aligned(labels: Volume, scan: Volume) -> np.ndarray:
     own, wanted = Orientation.of(labels.grid), Orientation.of(scan.grid)
     if not wanted.grid(scan.grid).matches(own.grid(labels.grid)):
         sizes = ["×".join(map(str, volume.grid.shape_zyx[::-1])) for volume in (labels, scan)]
-        difference = f"is {sizes[0]} voxels and the image {sizes[1]}" if sizes[0] != sizes[1] else "lies elsewhere than the image"
+        difference = (
+            f"is {sizes[0]} voxels and the image {sizes[1]}"
+            if sizes[0] != sizes[1]
+            else "lies elsewhere than the image"
+        )
         raise MedSegError(f"The label map {difference}: export it on the image's grid.")
     result = np.empty(scan.grid.shape_zyx, np.uint8)
     wanted.view(result)[:] = own.view(labels.voxels)

@@ -22,7 +22,17 @@ from medseg_attention.volume import Volume
 from .case import Case, Masks, faulty
 from .pictures import PICTURES, read_picture
 
-_LEAST_POINTS = {"polygon": 3, "oriented_rectangle": 4, "rectangle": 2, "circle": 2, "line": 2, "linestrip": 2, "point": 1, "points": 1, "mask": 2}
+_LEAST_POINTS = {
+    "polygon": 3,
+    "oriented_rectangle": 4,
+    "rectangle": 2,
+    "circle": 2,
+    "line": 2,
+    "linestrip": 2,
+    "point": 1,
+    "points": 1,
+    "mask": 2,
+}
 _LINE_PIXELS, _POINT_PIXELS = 10, 5  # The sizes that labelme itself gives them in a label map.
 
 
@@ -45,7 +55,10 @@ def find(root: Path, files: list[Path]) -> list[Case]:
     def name_of(file: Path) -> str:
         return "_".join(file.relative_to(root).with_suffix("").parts)
 
-    cases = [faulty(name_of(file), structures, "It is not labelme JSON in UTF-8: open and save it in labelme.") for file in broken]
+    cases = [
+        faulty(name_of(file), structures, "It is not labelme JSON in UTF-8: open and save it in labelme.")
+        for file in broken
+    ]
     several_folders = len({file.parent for file in annotations}) > 1
     for file, (shapes, image) in annotations.items():
         patient, note = _patient_id(image), ""
@@ -54,7 +67,10 @@ def find(root: Path, files: list[Path]) -> list[Case]:
         elif not patient and 1 < len(set(prefixes.values())) < len(prefixes):
             patient = prefixes[file]
         elif not patient:
-            patient, note = name_of(file), "Nothing tells whose slices these are, so each counts as a patient: give each patient a folder."
+            patient, note = (
+                name_of(file),
+                "Nothing tells whose slices these are, so each counts as a patient: give each patient a folder.",
+            )
         if not all(usable for _, usable in shapes):
             note = f"{quoted(file.name)} has shapes with too few points, which were skipped."
         read = lambda file=file, image=image: _read(file, image, structures)  # noqa: E731
@@ -67,7 +83,11 @@ def _image_of(file: Path, stated: str) -> Path | None:
     path = PureWindowsPath(stated)  # Understands both kinds of separator.
     stems = [file.with_suffix(""), file.parent / path.stem]
     candidates = [Path(f"{stem}{ending}") for stem in stems for ending in (".dcm", ".DCM", ".ima", ".IMA", "")]
-    candidates += [file.parent / path.as_posix(), file.parent / path.name, *(file.with_suffix(ending) for ending in PICTURES)]
+    candidates += [
+        file.parent / path.as_posix(),
+        file.parent / path.name,
+        *(file.with_suffix(ending) for ending in PICTURES),
+    ]
     return next((candidate for candidate in candidates if candidate.is_file()), None)
 
 
@@ -93,7 +113,9 @@ def _read(file: Path, image: Path | None, structures: tuple[str, ...]) -> tuple[
         raise MedSegError(f"Its image {quoted(content.get('imagePath'))} is missing: put it beside the JSON file.")
     depth, height, width = volume.grid.shape_zyx
     if (depth, content.get("imageHeight") or height, content.get("imageWidth") or width) != (1, height, width):
-        raise MedSegError(f"It was drawn on an image of another size than this one, {width}×{height}×{depth}: use the original.")
+        raise MedSegError(
+            f"It was drawn on an image of another size than this one, {width}×{height}×{depth}: use the original."
+        )
     masks = {key: np.zeros((1, height, width), bool) for key in structures}
     for shape in filter(_usable, content["shapes"]):
         drawn, key = _draw(shape, width, height), key_of(str(shape["label"]))

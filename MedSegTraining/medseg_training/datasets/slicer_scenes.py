@@ -31,7 +31,13 @@ def _case(root: Path, file: Path, files: list[Path]) -> Case:
     beside = [other for other in files if other.parent == file.parent and suffix_of(other) not in (None, ".seg.nrrd")]
     images = [other for other in beside if _stem(other) == _stem(file)]
     # Slicer names a segmentation "Segmentation", or after its volume with a further word.
-    images = images or sorted((other for other in beside if _stem(file).startswith(tuple(_stem(other) + gap for gap in " _-"))), key=lambda other: len(other.name))[-1:]
+    images = (
+        images
+        or sorted(
+            (other for other in beside if _stem(file).startswith(tuple(_stem(other) + gap for gap in " _-"))),
+            key=lambda other: len(other.name),
+        )[-1:]
+    )
     images = images or beside
     if len(images) != 1:
         return faulty(name, (), f"{len(images)} images could be its scan: save the scan beside it under the same name.")

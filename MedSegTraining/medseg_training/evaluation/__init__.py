@@ -34,7 +34,9 @@ class Evaluation:
     notes: list[str]
 
 
-def evaluate(model: Model, cases: list[Case], folder: Path, progress: Progress = silent, *, unseen: bool = False) -> Evaluation:
+def evaluate(
+    model: Model, cases: list[Case], folder: Path, progress: Progress = silent, *, unseen: bool = False
+) -> Evaluation:
     """Score a model, and write cases.csv, summary.csv and report.html.
 
     Args:
@@ -63,14 +65,18 @@ def evaluate(model: Model, cases: list[Case], folder: Path, progress: Progress =
             if (true := reference(model, structure.key, masks)) is not None:
                 found = np.logical_or.reduce([labels == value for value in structure.values])
                 scores = score(found, true, volume.grid, lesions=structure.lesions)
-                rows.append({"case": case.name, "patient": patients[case.patient], "structure": structure.key} | scores | about)
+                rows.append(
+                    {"case": case.name, "patient": patients[case.patient], "structure": structure.key} | scores | about
+                )
                 pictures[case.name, structure.key] = error_picture(volume, found, true)
     if not rows:
         raise_faults(faults)
         raise MedSegError("The model was trained on every one of these scans: give others, or leave out --unseen.")
     notes += [f"{name} was not scored: {fault}" for name, fault in faults.items()]
     if seen and not unseen:
-        notes.append(f"The model was trained on {seen} of these scans, so the figures flatter it; --unseen leaves them out.")
+        notes.append(
+            f"The model was trained on {seen} of these scans, so the figures flatter it; --unseen leaves them out."
+        )
     summary = summarise(rows)
     write_csv(folder / "cases.csv", rows)
     write_csv(folder / "summary.csv", summary)

@@ -21,7 +21,7 @@ def score(found: np.ndarray, true: np.ndarray, grid: Grid, *, lesions: bool = Fa
     total = found.size
     box = bounding_box(found | true) or (slice(0, 1),) * 3
     found, true = np.ascontiguousarray(found[box]), np.ascontiguousarray(true[box])
-    hits, outlined, actual = (np.count_nonzero(mask) for mask in (found & true, found, true))
+    hits, outlined, actual = (int(np.count_nonzero(mask)) for mask in (found & true, found, true))
     extra, missed = outlined - hits, actual - hits
     rest, both_empty = total - hits - extra - missed, float(not outlined and not actual)
 
@@ -68,7 +68,9 @@ def _distances(found: np.ndarray, true: np.ndarray, grid: Grid) -> Scores:
 
 def _lesions(found: np.ndarray, true: np.ndarray) -> Scores:
     """A true lesion is found if any outlined voxel lies in it; an outlined one is false if it meets no true one."""
-    (true_numbers, true_count), (found_numbers, found_count) = (components(mask, corners=True) for mask in (true, found))
+    (true_numbers, true_count), (found_numbers, found_count) = (
+        components(mask, corners=True) for mask in (true, found)
+    )
     detected, confirmed = (len(np.unique(numbers[found & true])) for numbers in (true_numbers, found_numbers))
     return {
         "lesion_recall": detected / true_count if true_count else math.nan,

@@ -33,9 +33,17 @@ def box_plots(groups: dict[str, dict[str, list[float]]]) -> bytes:
                 panel.plot([low, high], [place] * 2, color="#5a6672", linewidth=1, zorder=0)
                 panel.barh(place, third - first, 0.5, first, color="#d7e6f4", edgecolor="#5a6672")
                 panel.plot([median] * 2, [place - 0.25, place + 0.25], color="#c0504d")
-                panel.plot(sample, place + np.random.default_rng(0).uniform(-0.15, 0.15, len(sample)), ".", color="#1f5f99", alpha=0.6)
+                panel.plot(
+                    sample,
+                    place + np.random.default_rng(0).uniform(-0.15, 0.15, len(sample)),
+                    ".",
+                    color="#1f5f99",
+                    alpha=0.6,
+                )
         panel.use_sticky_edges = False
-        panel.set_yticks(range(len(values)), list(samples) if panel is panels[0] else [""] * len(values), parse_math=False)
+        panel.set_yticks(
+            range(len(values)), list(samples) if panel is panels[0] else [""] * len(values), parse_math=False
+        )
         panel.set(title=title, ylim=(len(values) - 0.5, -0.5))
     return png(figure)
 

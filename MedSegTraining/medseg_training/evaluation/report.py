@@ -44,11 +44,18 @@ def summary_cells(row: Row) -> list[str]:
     return [METRICS[row["metric"]], _figure(row["mean"]), interval, _figure(row["sd"]), str(row["patients"])]
 
 
-def report_page(model: Model, rows: list[Row], summary: list[Row], pictures: dict[tuple[str, str], bytes], notes: list[str]) -> str:
+def report_page(
+    model: Model, rows: list[Row], summary: list[Row], pictures: dict[tuple[str, str], bytes], notes: list[str]
+) -> str:
     """Return the page. `pictures` holds the error picture of each case and structure."""
-    by_structure = {key: [row for row in rows if row["structure"] == key] for key in dict.fromkeys(row["structure"] for row in rows)}
+    by_structure = {
+        key: [row for row in rows if row["structure"] == key] for key in dict.fromkeys(row["structure"] for row in rows)
+    }
     present = {key: [row for row in own if row["true_ml"]] or own for key, own in by_structure.items()}
-    plotted = {METRICS[metric]: {key: [row[metric] for row in own] for key, own in present.items()} for metric in ("dice", "hd95_mm", "surface_dice")}
+    plotted = {
+        METRICS[metric]: {key: [row[metric] for row in own] for key, own in present.items()}
+        for metric in ("dice", "hd95_mm", "surface_dice")
+    }
     body = [
         tag("p", f"Model {model.name} {model.version}, on {len({row['case'] for row in rows})} scans.", class_="note"),
         items(notes, "warnings"),
@@ -56,7 +63,10 @@ def report_page(model: Model, rows: list[Row], summary: list[Row], pictures: dic
     ]
     for key, own in present.items():
         cells = [summary_cells(row) for row in summary if row["structure"] == key]
-        body += [tag("h2", key.replace("_", " ").capitalize()), table(["Metric", "Mean", "95% CI", "SD", "Patients"], cells)]
+        body += [
+            tag("h2", key.replace("_", " ").capitalize()),
+            table(["Metric", "Mean", "95% CI", "SD", "Patients"], cells),
+        ]
         ranked = sorted(own, key=lambda row: -row["dice"])
         for rank, row in (("Best", ranked[0]), ("Median", ranked[len(ranked) // 2]), ("Worst", ranked[-1])):
             caption = f"{rank}: {row['case']}, Dice {row['dice']:.3f}. Green is correct, red missed, blue extra."

@@ -53,7 +53,9 @@ def summarise(rows: list[Row]) -> list[Row]:
             combine = np.sum if metric in _POOLED else np.mean
             parts = np.array([combine(values, axis=0) for values in by_patient.values()]).reshape(-1, 2)
             if parts[:, 1].sum():
-                summary.append({"structure": structure, "metric": metric, **_estimate(parts, spread=metric not in _POOLED)})
+                summary.append(
+                    {"structure": structure, "metric": metric, **_estimate(parts, spread=metric not in _POOLED)}
+                )
     return summary
 
 

@@ -17,7 +17,7 @@ class Settings:
     """`edge_width` is that of the edge module, the pyramid and ASPP. With every switch off this is a U-Net."""
 
     widths: tuple[int, int, int, int, int] = (64, 128, 256, 512, 1024)
-    edge_width: int = 192
+    edge_width: int = 256
     rates: tuple[int, int, int] = (6, 12, 18)
     separable_encoder: bool = True
     separable_decoder: bool = True
@@ -51,7 +51,7 @@ class EdgeModule(nn.Module):
 
 
 class AimUNet(Network):
-    """The network of the prostate paper, 2D. Its three decoder units end at half size; the pyramid restores the rest."""
+    """The network of the prostate paper, 2D. Its decoder ends at half size; the pyramid restores the rest."""
 
     multiple = 16
 

@@ -71,7 +71,7 @@ class MatrixChannelAttention(nn.Module):
         self.beta = nn.Parameter(torch.zeros(1))
 
     def forward(self, feature: Tensor) -> Tensor:
-        with torch.autocast(feature.device.type, enabled=False):  # Half precision overflows in A·Aᵀ.
+        with torch.autocast("cuda" if feature.is_cuda else "cpu", enabled=False):  # Half precision overflows in A·Aᵀ.
             flat = feature.flatten(2).transpose(1, 2).float()  # Aᵀ, which is how channels-last memory holds it.
             affinity = torch.softmax(flat.transpose(1, 2) @ flat / flat.shape[1], dim=-1)
         mixed = feature.flatten(2).transpose(1, 2) @ (self.beta * affinity).transpose(1, 2)

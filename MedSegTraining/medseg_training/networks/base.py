@@ -27,7 +27,7 @@ class Network(nn.Module):
         padding = [amount for side in reversed(size) for amount in (0, -side % self.multiple)]
         if not any(padding):
             return self.scores(image)
-        original = (..., *(slice(side) for side in size))
+        original = tuple(slice(side) for side in (None, None, *size))
         return [logits[original] for logits in self.scores(F.pad(image, padding, mode="replicate"))]
 
     @property

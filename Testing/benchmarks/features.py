@@ -1,0 +1,92 @@
+"""Time each feature through the Python API and the Slicer logic, warm, on scans that you name.
+
+python Testing/benchmarks/features.py liver=CT arteries=CT prostate=T2 multifidus=T1 [--finer 10]
+"""
+
+import argparse
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from medseg_attention.measurements import measure_labels
+from medseg_attention.model import load_model
+from medseg_attention.outputs import Outputs, Result
+from medseg_attention.pipeline import segment_volume
+from medseg_attention.reading import read_volume
+from medseg_attention.writing import write_segmentation
+
+
+def seconds(action: Callable[[], object], repeats: int) -> float:
+    """Return the median time, after a first run that loads whatever is needed."""
+    times = []
+    for _ in range(repeats + 1):
+        began = time.perf_counter()
+        action()
+        times.append(time.perf_counter() - began)
+    return float(np.median(times[1:]))
+
+
+def timings(name: str, path: Path, finer: int, folder: Path, repeats: int) -> dict[str, float]:
+    """Return the time of each feature for one model and scan."""
+    import slicer
+
+    from MedSegAttentionLib import Volumes
+    from MedSegAttentionLib.Logic import Logic
+
+    model, scan = load_model(name), read_volume(path)
+    actions: dict[str, Callable[[], object]] = {"read": partial(read_volume, path)}
+    if finer > 1:
+        shape, spacing = scan.grid.shape_zyx, scan.grid.spacing_mm
+        grid = replace(
+            scan.grid, shape_zyx=(shape[0] * finer, *shape[1:]), spacing_mm=(*spacing[:2], spacing[2] / finer)
+        )
+        scan, actions = replace(scan, voxels=scan.voxels.repeat(finer, axis=0), grid=grid, source=None), {}
+    found = segment_volume(model, scan)
+    result = Result(scan, found.labels, measure_labels(model, scan, found.labels))
+    actions |= {
+        "segment": partial(segment_volume, model, scan),
+        "measure": partial(measure_labels, model, scan, found.labels),
+    }
+    for ending in ("nii.gz", "seg.nrrd", "stl", *["dcm"] * bool(scan.source)):
+        actions[f"write .{ending}"] = partial(write_segmentation, model, found.labels, folder / f"a.{ending}", scan)
+    actions["uncertainty map"] = found.uncertainty
+    actions["HTML report"] = partial(Outputs(reports=(folder / "a.html",)).write, model, [result], result.measurements)
+    slicer.mrmlScene.Clear()
+    logic, volume = Logic(), Volumes.addVolume(scan.voxels, scan.grid, "scan")
+    actions["Slicer: Apply"] = partial(logic.segment, volume, name)
+    actions["Slicer: measure"] = partial(logic.measure, logic.segment(volume, name))
+    return {feature: seconds(action, repeats) for feature, action in actions.items()}
+
+
+def main() -> None:
+    """Print a table with a column for each scan."""
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("jobs", nargs="+", metavar="MODEL=SCAN")
+    parser.add_argument("--finer", type=int, default=1, metavar="N", help="cut each slice into N, for a larger input")
+    parser.add_argument("--repeats", type=int, default=3)
+    options = parser.parse_args()
+    root = Path(__file__).resolve().parents[2]
+    sys.path += [str(root / "Testing"), str(root / "MedSegAttention")]
+    from host import application
+
+    application.start()
+    with tempfile.TemporaryDirectory() as folder:
+        jobs = [job.split("=", 1) for job in options.jobs]
+        columns = [timings(name, Path(path), options.finer, Path(folder), options.repeats) for name, path in jobs]
+    print("| Seconds | " + " | ".join(name for name, _ in jobs) + " |\n|---|" + "---|" * len(jobs))
+    for feature in dict.fromkeys(feature for column in columns for feature in column):
+        print(
+            f"| {feature} | "
+            + " | ".join(f"{column[feature]:.3f}" if feature in column else "" for column in columns)
+            + " |"
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,102 @@
+import ast
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from medseg_attention.reading import read_volume
+
+ROOT = Path(__file__).resolve().parents[1]
+MODULES = Path("lib/Slicer-5.12/qt-scripted-modules")
+GUI = {"slicer", "qt", "ctk", "vtk"}
+LIBS = {"MedSegAttentionLib", "MedSegTrainingLib"}
+FORBIDDEN = {
+    "MedSegAttention/medseg_attention/**/*.py": GUI
+    | LIBS
+    | {"torch", "monai", "onnx", "matplotlib", "medseg_training"},
+    "MedSegTraining/medseg_training/**/*.py": GUI | LIBS,
+    "MedSegAttention/MedSegAttentionLib/**/*.py": {"torch", "medseg_training", "MedSegTrainingLib", "MedSegAttention"},
+    "MedSegTraining/MedSegTrainingLib/*.py": {"torch", "MedSegAttention", "MedSegTraining"},
+    "*/*Lib/Worker*.py": GUI,
+    "*/*Lib/TrainingTasks.py": GUI,
+}
+
+
+@pytest.mark.parametrize("pattern", FORBIDDEN)
+def test_imports_point_one_way(pattern):
+    files = list(ROOT.glob(pattern))
+    assert files
+    for file in files:
+        nodes = list(ast.walk(ast.parse(file.read_bytes())))
+        names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
+        names += [node.module for node in nodes if isinstance(node, ast.ImportFrom) and not node.level]
+        assert not {name.split(".")[0] for name in names} & FORBIDDEN[pattern], file
+
+
+def alone(folder, code, *words):
+    """Run Python with this folder and the installed libraries, and without the checkout or torch."""
+    paths = [str(folder), sysconfig.get_path("purelib")]
+    prelude = f"import sys; sys.path[:0] = {paths!r}; sys.modules['torch'] = None; "
+    return subprocess.run(
+        [sys.executable, "-I", "-S", "-c", prelude + code, *words], cwd=folder, capture_output=True, text=True
+    )
+
+
+def test_cmake_and_the_archive_ship_the_same_working_tree(tmp_path):
+    cmake = shutil.which("cmake", path=os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]]))
+    subprocess.run(
+        [cmake, "-S", ROOT, "-B", tmp_path / "build", f"-DSlicer_DIR={ROOT / 'Testing' / 'cmake'}"], check=True
+    )
+    subprocess.run(
+        [cmake, "--install", tmp_path / "build", "--prefix", tmp_path / "tree"], check=True, stdout=subprocess.DEVNULL
+    )
+    subprocess.run([sys.executable, ROOT / "Utilities" / "build_extension.py", "-o", tmp_path / "a.zip"], check=True)
+    installed = {
+        file.relative_to(tmp_path / "tree").as_posix() for file in (tmp_path / "tree").rglob("*") if file.is_file()
+    }
+    archived = {name.removeprefix("MedSegAttention/") for name in zipfile.ZipFile(tmp_path / "a.zip").namelist()}
+    assert archived == installed | {"share/Slicer-5.12/MedSegAttention.s4ext", "share/Slicer-5.12/LICENSE.txt"}
+    tree = tmp_path / "tree" / MODULES
+    assert sorted(file.name for file in tree.glob("*.py")) == ["MedSegAttention.py", "MedSegTraining.py"]
+
+    shutil.copytree(ROOT / "Testing" / "host", tmp_path / "host")
+    code = (
+        f"sys.path.append({str(tmp_path)!r}); from host import application; application.start();"
+        "import MedSegAttention as module; module.MedSegAttentionTest().runTest();"
+        "from medseg_training.recipe import load_recipe; load_recipe('liver'); print(module.__file__)"
+    )
+    result = alone(tree, code)
+    assert result.stdout.strip() == str(tree / "MedSegAttention.py"), result.stderr
+
+
+def test_the_wheel_works_without_the_checkout_or_torch(phantom_file, outlined, tmp_path):
+    source = shutil.copytree(
+        ROOT, tmp_path / "source", ignore=shutil.ignore_patterns(".*", "build", "dist", "*.egg-info", "__pycache__")
+    )
+    subprocess.run(
+        [
+            sys.executable,
+            "-m",
+            "pip",
+            "install",
+            "-q",
+            "--no-deps",
+            "--no-build-isolation",
+            "--target",
+            tmp_path / "site",
+            source,
+        ],
+        check=True,
+    )
+    code = "from medseg_attention.cli import main; sys.exit(main())"
+    result = alone(tmp_path / "site", code, "segment", "liver", phantom_file, "-o", tmp_path / "a.nii.gz")
+    assert result.returncode == 0, result.stderr
+    np.testing.assert_array_equal(read_volume(tmp_path / "a.nii.gz").voxels, outlined.labels.voxels)
+    assert "aim-unet-paper" in alone(tmp_path / "site", code, "recipes").stdout
+    assert "training extra" in alone(tmp_path / "site", code, "train", "liver", ".", "-o", tmp_path / "run").stderr
