@@ -45,7 +45,8 @@ def _review(model: Model, structure: Structure, scan: Volume, outline: Outline) 
     if structure.side:
         axis, sign = _SIDES[structure.side]
         values = thinned(scan)
-        body = _centre(values > (max(-500, values.min()) if model.modality == "CT" else values.mean()), axis)
+        air = max(-500, values.min()) if model.modality == "CT" else 0.75 * values.min() + 0.25 * values.mean()
+        body = _centre(values > air, axis)
         found = (_centre(mask, axis) * mask.shape[axis] + outline.box[axis].start) / outline.scan_shape[axis]
         if sign * (found - body) < -0.05:
             notes.append(f"The {name} is not on the patient's {structure.side}, {_ORIENTATION}")

@@ -12,6 +12,7 @@ class Training:
         steps: The schedule's length, unless `epochs` or a time budget is given.
         epochs: Passes over the training slices (2D) or voxels (3D).
         share: This stage's part of a time budget, relative to the other stages.
+        tuning: The share of `rate` that is used when starting from a model's weights.
         schedule: "decay" warms up, holds, then falls linearly to zero.
         dice: The weight of the Dice loss; `cross_entropy` likewise.
         side_outputs: The weight of each side output's loss.
@@ -28,6 +29,7 @@ class Training:
     batch: int = 8
     optimiser: Literal["muon", "adamw", "adam", "rmsprop", "sgd"] = "muon"
     rate: float = 0.004
+    tuning: float = 0.3
     weight_decay: float = 0.0
     schedule: Literal["decay", "constant"] = "decay"
     dice: float = 1.0
@@ -40,8 +42,11 @@ class Training:
     precision: Literal["auto", "single"] = "auto"
 
     def __post_init__(self) -> None:
-        if min(self.steps, self.batch, self.share, self.rate, self.dice + self.cross_entropy) <= 0 or self.epochs == 0:
-            raise ValueError("steps, epochs, batch, share, rate and the loss weights' sum must be positive")
+        if (
+            min(self.steps, self.batch, self.share, self.rate, self.tuning, self.dice + self.cross_entropy) <= 0
+            or self.epochs == 0
+        ):
+            raise ValueError("steps, epochs, batch, share, rate, tuning and the loss weights' sum must be positive")
 
 
 @dataclass(frozen=True)

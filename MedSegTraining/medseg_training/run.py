@@ -1,27 +1,24 @@
 """A whole run: prepare, split, train each stage, export, and score on the patients that were kept out."""
 
-import hashlib
-import shutil
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import torch
 
-from medseg_attention import __version__
-from medseg_attention.atomic import atomic
 from medseg_attention.errors import MedSegError
-from medseg_attention.model import Card, Model, load_model
+from medseg_attention.model import Model
 from medseg_attention.progress import Progress, part, silent
 from medseg_attention.stage import Stage
 
 from . import cache
+from .assembly import assemble, stage_like
 from .datasets.case import Case, Data
 from .devices import Team
 from .export import export_network, restore_network
-from .logs import read_log
+from .networks.base import Network
+from .plan import Plan
 from .recipe import Recipe, Table, build_recipe, completed
 from .run_folder import RunFolder
 from .splitting import split_cases
@@ -30,7 +27,7 @@ from .trainer import Trainer
 
 _EXPORT_SECONDS = 3.0
 _SCORING_SECONDS = 0.7
-_CURVES = ("step", "loss", "validation_loss", "validation_dice")
+Say = Callable[[str], None]
 
 
 @dataclass(frozen=True)
@@ -55,12 +52,20 @@ class Request:
     cache: Path | None = None
 
 
-def train(
-    request: Request, team: Team, progress: Progress = silent, say: Callable[[str], None] = print
-) -> Model | None:
+@dataclass(frozen=True)
+class _Work:
+    """A stage to train, with its first weights and its cases for training and validation."""
+
+    stage: Stage
+    network: Network
+    plan: Plan
+    cases: tuple[list[cache.Prepared], list[cache.Prepared]]
+
+
+def train(request: Request, team: Team, progress: Progress = silent, say: Say = print) -> Model | None:
     """Run or resume a request. Return the model, or None if stages remain or another process writes it."""
-    began, run = time.monotonic(), request.run
-    if request.start_from and request.start_from.folder == run.model.resolve():
+    began, run, parent = time.monotonic(), request.run, request.start_from
+    if parent and parent.folder == run.model.resolve():
         raise MedSegError("That run would overwrite the model that it starts from: choose another folder.")
     prepared = len(request.data.folders) == 1 and cache.is_cache(request.data.folders[0])
     folder = request.data.folders[0] if prepared else request.cache or run.root / "cache"
@@ -73,145 +78,73 @@ def train(
     index = cache.read_index(folder)
     recipe = build_recipe(completed(request.table, index["recipe"]))
     cache.check_fits(folder, recipe)
-    names = [stage.name for stage in recipe.model.stages]
-    if unknown := set(request.stages) - set(names):
-        raise MedSegError(f"The recipe has no stage '{unknown.pop()}': use one of {', '.join(names)}.")
     split = split_cases(index["patients"], recipe.split, recipe.seed)
+    work = _plan_work(request, recipe, folder, (split["training"] + index["empty"], split["validation"]), say)
+    held_out = "test" if split["test"] else "validation"
     if team.leads:
-        run.begin(
-            {
-                "recipe": recipe.table,
-                "split": split,
-                "starting_model": request.start_from and request.start_from.version,
-            }
-        )
-        say(
-            ", ".join(f"{len(group)} {name}" for name, group in split.items() if group)
-            + f" cases, on {team.device.type}."
-        )
-    chosen = [stage for stage in recipe.model.stages if stage.name in (request.stages or names)]
-    networks = {stage.name: _first_network(recipe, stage, request, say) for stage in chosen}
+        run.begin({"recipe": recipe.table, "split": split, "starting_model": parent and parent.version})
+        counts = ", ".join(f"{len(group)} {name}" for name, group in split.items() if group)
+        say(f"{counts} cases, on {team.device.type}.")
 
-    shares = [recipe.plans[stage.name].training.share for stage in chosen]
     seconds = None
     if request.minutes is not None:
-        scored = len(split["test"] or split["validation"]) * bool(cases)
-        (overhead,) = team.mean(time.monotonic() - began + _EXPORT_SECONDS * len(chosen) + _SCORING_SECONDS * scored)
-        seconds = max(60 * request.minutes - overhead, 30 * request.minutes) / sum(shares)
-    for number, stage in enumerate(chosen):
-        finished = run.weights(stage.name).is_file()
-        team.wait()
-        if not finished:
-            groups = (split["training"] + index["empty"], split["validation"])
-            training, validation = (cache.load_prepared(folder, stage.name, group) for group in groups)
-            if not any(len(case.centres) for case in training):
-                raise MedSegError(
-                    f"No training case shows {' or '.join(stage.outputs)}, which stage {stage.name} learns: "
-                    "add such cases, or keep that stage of a trained model with --from and --stage."
-                )
-            plan = recipe.plans[stage.name]
-            trainer = Trainer(
-                networks[stage.name],
-                stage,
-                plan,
-                (training, validation),
-                folder=run.stage(stage.name),
-                team=team,
-                seed=recipe.seed,
-            )
-            start, stop = (0.02 + 0.95 * sum(shares[:count]) / sum(shares) for count in (number, number + 1))
-            network = trainer.run(seconds and seconds * shares[number], part(progress, start, stop))
-            if team.leads:
-                export_network(network, recipe.channels(stage)[0], run.weights(stage.name))
-    if not team.leads:
-        return None
-    model = _assemble(recipe, request, index, split)
-    if model and cases and (held_out := split["test"] or split["validation"]):
+        after = _EXPORT_SECONDS * len(work) + _SCORING_SECONDS * len(split[held_out]) * bool(cases)
+        (overhead,) = team.mean(time.monotonic() - began + after)
+        seconds = max(60 * request.minutes - overhead, 30 * request.minutes)
+    _train_stages(work, recipe, run, team, seconds, part(progress, 0.02, 0.97))
+    model = assemble(recipe, run, parent, index, split) if team.leads else None
+    if model and cases and split[held_out]:
         from .evaluation import evaluate_into_card
 
-        kept = [replace(case, patient=index["patients"][case.name]) for case in cases if case.name in held_out]
-        model = evaluate_into_card(
-            model, kept, run.report, "test" if split["test"] else "validation", part(progress, 0.97, 1)
-        )
+        kept = [replace(case, patient=index["patients"][case.name]) for case in cases if case.name in split[held_out]]
+        model = evaluate_into_card(model, kept, run.report, held_out, part(progress, 0.97, 1))
     return model
 
 
-def _first_network(recipe: Recipe, stage: Stage, request: Request, say: Callable[[str], None]) -> Any:
-    torch.manual_seed(recipe.seed)
-    network = stage_network(recipe, stage)
-    if request.start_from and not request.fresh:
-        source = _stage_like(request.start_from, stage)
-        missing = restore_network(network, request.start_from.weights(source))
-        if len(missing) > len(network.state_dict()) / 3:
-            raise MedSegError(
-                f"The weights of {request.start_from.name} do not fit stage {stage.name}: use that model's recipe."
-            )
-        if missing:
-            say(f"Stage {stage.name}: {len(missing)} tensors are not in {request.start_from.name} and start afresh.")
-    return network
-
-
-def _stage_like(model: Model, stage: Stage) -> Stage:
-    """Return a model's stage of the same name, or else its first of the same kind."""
-    alike = [other for other in model.stages if (other.dimensions, other.locator) == (stage.dimensions, stage.locator)]
-    if not alike:
-        raise MedSegError(f"The model {model.name} has no stage like {stage.name}: use that model's recipe.")
-    return next((other for other in alike if other.name == stage.name), alike[0])
-
-
-def _assemble(recipe: Recipe, request: Request, index: dict[str, Any], split: dict[str, list[str]]) -> Model | None:
-    run, parent = request.run, request.start_from
-    files = {}
-    for stage in recipe.model.stages:
-        if run.weights(stage.name).is_file():
-            files[stage] = run.weights(stage.name)
-        elif parent:
-            source = _stage_like(parent, stage)
-            if restore_network(stage_network(recipe, stage), parent.weights(source)):
+def _plan_work(
+    request: Request, recipe: Recipe, folder: Path, names: tuple[list[str], list[str]], say: Say
+) -> list[_Work]:
+    """Find every fault in the stages before any of them trains."""
+    if unknown := set(request.stages) - recipe.plans.keys():
+        raise MedSegError(f"The recipe has no stage '{unknown.pop()}': use one of {', '.join(recipe.plans)}.")
+    work, parent = [], None if request.fresh else request.start_from
+    for stage in (stage for stage in recipe.model.stages if stage.name in (request.stages or recipe.plans)):
+        training, validation = (cache.load_prepared(folder, stage.name, group) for group in names)
+        if not any(len(case.centres) for case in training):
+            lack = f"No training case shows {' or '.join(stage.outputs)}"
+            if not parent:
+                raise MedSegError(f"{lack}, which stage {stage.name} learns: add such cases, or fine-tune with --from.")
+            say(f"{lack}, so stage {stage.name} stays as it is.")
+            continue
+        torch.manual_seed(recipe.seed)
+        network, plan = stage_network(recipe, stage), recipe.plans[stage.name]
+        if parent:
+            missing = restore_network(network, parent.weights(stage_like(parent, stage)))
+            if len(missing) > len(network.state_dict()) / 3:
                 raise MedSegError(
-                    f"Stage {stage.name} of {parent.name} does not fit this recipe: train that stage too."
+                    f"The weights of {parent.name} do not fit stage {stage.name}: use that model's recipe."
                 )
-            files[stage] = parent.weights(source)
-        else:
-            return None
-    inherited = parent.provenance if parent else {}
-    curves = {
-        stage.name: [[_brief(row[key]) for key in _CURVES] for row in read_log(run.stage(stage.name))]
-        for stage in files
-    }
-    patients = {key: len({index["patients"][name] for name in group}) for key, group in split.items()}
-    card = Card(
-        intended_input=recipe.model.card.intended_input,
-        training_data=(
-            f"{len(split['training'])} scans that the person who trained it supplied.",
-            *(parent.card.training_data if parent else ()),
-        ),
-        terms=" ".join(
-            dict.fromkeys(
-                ["The weights follow the terms of their training data.", *([parent.card.terms] if parent else [])]
-            )
-        ),
-        split="By patient: " + ", ".join(f"{count} for {key}" for key, count in patients.items() if count) + ".",
-        limits=recipe.model.card.limits,
-        reproduce="The recipe is in model.json; give this folder to medseg train as the recipe, with --fresh.",
-    )
-    provenance = {
-        "software": __version__,
-        "recipe": {key: value for key, value in recipe.table.items() if key != "split"},  # The split may name patients.
-        "started_from": parent and f"{parent.name} {parent.version}",
-        "curves": {name: rows or inherited.get("curves", {}).get(name, []) for name, rows in curves.items()},
-        "trained_on": sorted(
-            {*inherited.get("trained_on", []), *(index["digests"][name] for name in split["training"])}
-        ),
-    }
-    version = hashlib.sha256(b"".join(file.read_bytes() for file in files.values())).hexdigest()[:8]
-    model = replace(recipe.model, version=version, card=card, provenance=provenance, folder=run.model)
-    for stage, file in files.items():
-        with atomic(model.weights(stage)) as scratch:
-            shutil.copyfile(file, scratch)
-    model.save()
-    return load_model(run.model)
+            if missing:
+                say(f"Stage {stage.name}: {len(missing)} tensors are not in {parent.name} and start afresh.")
+            plan = replace(plan, training=replace(plan.training, rate=plan.training.rate * plan.training.tuning))
+        work.append(_Work(stage, network, plan, (training, validation)))
+    if not work:
+        raise MedSegError("No training case shows any of the structures: check the data with medseg check.")
+    return work
 
 
-def _brief(value: float) -> float | None:
-    return round(value, 4) if value == value else None
+def _train_stages(
+    work: list[_Work], recipe: Recipe, run: RunFolder, team: Team, seconds: float | None, progress: Progress
+) -> None:
+    done, total = 0.0, sum(one.plan.training.share for one in work)
+    for one in work:
+        share, file = one.plan.training.share / total, run.weights(one.stage.name)
+        finished = file.is_file()
+        team.wait()
+        if not finished:
+            folder = run.stage(one.stage.name)
+            trainer = Trainer(one.network, one.stage, one.plan, one.cases, folder=folder, team=team, seed=recipe.seed)
+            network = trainer.run(seconds and seconds * share, part(progress, done, done + share))
+            if team.leads:
+                export_network(network, recipe.channels(one.stage)[0], file)
+        done += share

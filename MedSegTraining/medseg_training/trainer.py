@@ -31,6 +31,14 @@ _SAVE_SECONDS = 60
 _VALIDATION_BATCHES = 6
 
 
+def half_precision(network: Network, stage: Stage, team: Team) -> torch.dtype | None:
+    """Return the half-precision type to train a stage in, if there is a fast and sound one."""
+    kernels = [module.kernel_size[0] for module in network.modules() if isinstance(module, torch.nn.Conv3d)]
+    # On processors, PyTorch's bfloat16 weight gradients are wrong for a 3D feature that is thinner than its kernel.
+    thin = stage.field[0] // network.multiple < max(kernels, default=0)
+    return None if thin and team.device.type == "cpu" else team.half
+
+
 class Trainer:
     """Trains a network, going on from the checkpoint in `folder` if there is one."""
 
@@ -48,7 +56,7 @@ class Trainer:
         """`cases` are those for training, then those for validation."""
         self._network = network.to(team.device, memory_format=network.memory_format)  # type: ignore[call-overload]
         self._stage, self._training, self._folder, self._team, self._seed = stage, plan.training, folder, team, seed
-        self._half = team.half if plan.training.precision == "auto" else None
+        self._half = half_precision(network, stage, team) if plan.training.precision == "auto" else None
         self._optimiser = build_optimiser(network, plan.training, bfloat16=self._half == torch.bfloat16)
         self._scaler = torch.cuda.amp.GradScaler() if self._half == torch.float16 else None
         self._sampler = Sampler(cases[0], stage, plan, team.device)

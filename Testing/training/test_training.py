@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -23,6 +24,7 @@ from medseg_training.logs import read_log
 from medseg_training.recipe import build_recipe, load_recipe, read_table, recipe_names
 from medseg_training.sampling import Sampler
 from medseg_training.stage_network import stage_network
+from medseg_training.trainer import half_precision
 
 TINY = """
 extends = "custom"
@@ -149,6 +151,14 @@ def test_two_processes_train_together(recipe, lumbar_set, tmp_path):
     assert dice(segment_volume(load_model(tmp_path / "model"), lumbar()[0]).labels.voxels, lumbar()[1].voxels) > 0.8
 
 
+@pytest.mark.parametrize(("name", "half"), [("agv-net-paper", None), ("liver", torch.bfloat16)])
+def test_thin_3d_features_train_in_single_precision_on_the_processor(name, half):
+    recipe, team = load_recipe(name), SimpleNamespace(device=torch.device("cpu"), half=torch.bfloat16)
+    with torch.device("meta"):
+        network = stage_network(recipe, recipe.model.stages[-1])
+    assert half_precision(network, recipe.model.stages[-1], team) == half
+
+
 def test_a_time_budget_replaces_the_steps_and_completes_the_schedule(recipe, prepared, tmp_path):
     succeeds("train", recipe, prepared, "-o", tmp_path, "--minutes", 0.1, "--set", "stages.*.training.steps=1000000")
     log = read_log(tmp_path / "stages" / "outline")
@@ -181,6 +191,28 @@ def test_fine_tuning_starts_from_a_models_weights(run, lumbar_set, tmp_path):
     assert after.version != before.version and after.card.accuracy[0].mean == pytest.approx(
         before.card.accuracy[0].mean, abs=0.05
     )
+
+
+def test_fine_tuning_keeps_a_stage_that_the_data_cannot_teach(phantom, tmp_path):
+    save(phantom[0], tmp_path / "data" / "volume-0.nii")
+    save(Volume(phantom[1]["liver"].view(np.uint8), phantom[0].grid), tmp_path / "data" / "segmentation-0.nii")
+    words = [
+        "train",
+        "liver",
+        tmp_path / "data",
+        "-o",
+        tmp_path / "run",
+        "--set",
+        "stages.*.training.steps=1",
+        "--set",
+        "decoys=0",
+    ]
+    assert "No training case shows tumour" in refusal(*words)
+    assert "stage tumour stays as it is" in succeeds(*words, "--from", "liver")
+    for name, same in (("tumour.onnx", True), ("liver.onnx", False)):
+        assert (
+            (tmp_path / "run" / "model" / name).read_bytes() == (load_model("liver").folder / name).read_bytes()
+        ) == same
 
 
 def test_evaluate_tells_seen_from_unseen_scans(run, lumbar_set, tmp_path):

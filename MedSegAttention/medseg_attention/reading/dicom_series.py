@@ -173,7 +173,7 @@ def _contiguous(frames: list[Frame]) -> list[list[Frame]]:
     gaps = np.diff(_heights(frames))
     if not len(gaps):
         return [frames]
-    usual = min(float(np.median(gaps)), 2 * frames[0].thickness_mm or np.inf)
+    usual = min(float(np.sort(gaps)[(len(gaps) - 1) // 2]), 2 * frames[0].thickness_mm or np.inf)
     cuts = np.flatnonzero(gaps > max(_GAP_MM, _GAP_SLICES * usual)) + 1
     return [frames[start:stop] for start, stop in pairwise([0, *cuts, len(frames)])]
 

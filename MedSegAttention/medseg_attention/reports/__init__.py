@@ -10,6 +10,7 @@ from ..atomic import write_text
 from ..errors import without_names
 from ..measurements.results import POSITION, Cell, Measurements, column_title, heading, shown
 from ..model import Model
+from ..segments import FAT
 from .tables import aligned, write_csv
 
 REPORT_FORMATS = (".json", ".csv", ".html")
@@ -76,7 +77,8 @@ def _long_rows(record: dict[str, Any]) -> list[dict[str, Cell]]:
 def _page(model: Model, measurements: Measurements, record: dict[str, Any], pictures: Sequence[bytes]) -> str:
     from .pages import figure, items, page, table, tag
 
-    legend = [tag("span", f"■ {label.name}  ", style=f"color:rgb{label.colour}") for label in model.labels]
+    labels = (*model.labels, *([FAT] if measurements.values.get("fat_method") else []))
+    legend = [tag("span", tag("span", " ■ ", style=f"color:rgb{label.colour}"), label.name) for label in labels]
     body = [
         tag("p", f"{record['software']}, model {model.name} {model.version}", class_="note"),
         items(record["warnings"], "warnings"),

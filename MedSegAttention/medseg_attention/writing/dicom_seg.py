@@ -1,5 +1,6 @@
 """DICOM SEG, on the source series' own slices."""
 
+import warnings
 from pathlib import Path
 
 import highdicom
@@ -15,6 +16,9 @@ from ..reading.dicom_volume import frame_grid
 from ..resampling import regrid
 from ..segments import Layer
 from ..volume import Grid, Volume
+
+# Its remarks on how a name is written would put that name into logs.
+warnings.filterwarnings("ignore", module="highdicom")
 
 _MAY_BE_EMPTY = (
     "PatientID",

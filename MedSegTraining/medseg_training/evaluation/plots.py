@@ -19,6 +19,7 @@ def _panels(count: int, height: float = 3.2) -> tuple[Figure, Any]:
     panels = figure.subplots(1, count, squeeze=False)[0]
     for panel in panels:
         panel.spines[["top", "right"]].set_visible(False)
+        panel.locator_params(axis="x", nbins=5)
     return figure, panels
 
 
