@@ -8,7 +8,9 @@ import slicer
 
 from medseg_attention.errors import MedSegError
 
-REQUIREMENT = "onnxruntime>=1.23"
+REQUIREMENT = "onnxruntime==1.23.*"
+"""The last series for Slicer's macOS build, and much smaller than later ones. Any later one works too."""
+
 _OFFLINE = "On a computer without a network, use Advanced, Install runtime from file."
 
 
@@ -22,7 +24,7 @@ def install(wheel: str = "") -> None:
     """Install or replace the runtime, from the package index or a wheel file. No other package changes."""
     import slicer.packaging
 
-    arguments = ["--no-deps", "--force-reinstall", *(["--no-index", wheel] if wheel else [REQUIREMENT])]
+    arguments = ["--no-deps", "--no-compile", "--force-reinstall", *(["--no-index", wheel] if wheel else [REQUIREMENT])]
     try:
         slicer.packaging.pip_install(arguments, requester="MedSegAttention")
     except subprocess.CalledProcessError as error:

@@ -7,6 +7,7 @@ labels = medseg.segment("liver", image)
 print(medseg.measure("liver", image, labels).values)
 """
 
+import os
 from typing import TYPE_CHECKING
 
 from .errors import Cancelled, MedSegError, ScanWarning
@@ -14,6 +15,9 @@ from .errors import Cancelled, MedSegError, ScanWarning
 if TYPE_CHECKING:
     from .api import analyse, measure, read, segment, write
     from .model import load_model, shipped_names
+
+# Recent builds of ONNX Runtime report their use to Microsoft unless this is set before they load.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 __version__ = "0.1.0"
 __all__ = [

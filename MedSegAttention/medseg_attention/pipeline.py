@@ -14,7 +14,7 @@ from .progress import Progress, part, silent
 from .resampling import regrid, sample
 from .segmentation import Finding, Segmentation
 from .stage import Stage
-from .volume import Box, Volume
+from .volume import Box, Volume, bounding_box
 
 _WIDENINGS = 2
 
@@ -61,7 +61,7 @@ def _find(scan: Volume, stage: Stage, network: Scores, earlier: Finding | None, 
     around = _voxels(earlier, scan) if earlier else None
     finding = _run(scan, stage, network, earlier, around, progress)
     for _ in range(_WIDENINGS):
-        if not (around and earlier and earlier.stage.locator and _hemmed_in(finding, scan)):
+        if not (around and earlier and earlier.stage.locator and _hemmed_in(finding, earlier.stage.outputs, scan)):
             break
         found = _voxels(finding, scan)
         around = tuple(slice(min(a.start, b.start), max(a.stop, b.stop)) for a, b in zip(around, found, strict=True))
@@ -93,13 +93,16 @@ def _voxels(finding: Finding, scan: Volume) -> Box:
     return finding.lattice.crop(finding.box or ()).covered(scan.grid.shape_zyx)
 
 
-def _hemmed_in(finding: Finding, scan: Volume) -> bool:
-    if not finding.box:
+def _hemmed_in(finding: Finding, structures: tuple[str, ...], scan: Volume) -> bool:
+    """Tell whether one of the structures reaches the edge of its stage's lattice, where the scan goes on."""
+    own = [index for index, key in enumerate(finding.stage.outputs) if key in structures] or slice(None)
+    box = bounding_box(finding.probabilities[own].sum(axis=0) > finding.stage.cleanup.threshold)
+    if not box:
         return False
     shape, lattice = scan.grid.shape_zyx, finding.lattice
     return any(
         (found.start == 0 and seen.start > step) or (found.stop == count and seen.stop < size - step)
         for found, count, step, seen, size in zip(
-            finding.box, lattice.shape, lattice.step, lattice.covered(shape), shape, strict=True
+            box, lattice.shape, lattice.step, lattice.covered(shape), shape, strict=True
         )
     )

@@ -94,6 +94,15 @@ def test_a_cluster_gives_the_same_table(tree, finished, tmp_path):
     assert (tmp_path / "results.csv").read_bytes() == (finished[0] / "results.csv").read_bytes()
 
 
+def test_copies_and_links_are_scans_of_their_own_and_circles_end(tree, tmp_path):
+    for name in ("a", "b"):
+        shutil.copytree(tree / "Smith DICOM", tmp_path / "in" / name)
+    (tmp_path / "in" / "c").symlink_to(tmp_path / "in" / "a")
+    (tmp_path / "in" / "b" / "up").symlink_to(tmp_path / "in")
+    assert "6 scans to outline" in succeeds("batch", "liver", tmp_path / "in", "-o", tmp_path / "out", "--dry-run")
+    assert not (tmp_path / "out").exists()
+
+
 def test_an_edited_result_is_measured_again_and_never_overwritten(tree, tmp_path):
     shutil.copy(tree / "Smith0" / "ct.nii.gz", tmp_path)
     succeeds("batch", "liver", tmp_path, "-o", tmp_path / "out")

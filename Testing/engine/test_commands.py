@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -129,6 +130,13 @@ def test_a_damaged_or_newer_model_is_refused(phantom_file, tmp_path, damage, cau
     damage(folder, table)
     (folder / "model.json").write_text(json.dumps(table))
     assert cause in refusal("segment", folder, phantom_file, "-o", tmp_path / "a.nii")
+
+
+def test_the_runtimes_telemetry_stays_off(tmp_path):
+    environment = {key: value for key, value in os.environ.items() if not key.startswith(("ORT_", "XDG_", "CI"))}
+    code = "import os, medseg_attention; assert os.environ['ORT_DISABLE_TELEMETRY'] == '1'; import onnxruntime"
+    subprocess.run([sys.executable, "-c", code], env=environment | {"HOME": str(tmp_path)}, check=True)
+    assert not list(tmp_path.iterdir())  # With telemetry it would have stored a device identifier here.
 
 
 def test_each_command_loads_only_what_it_needs(phantom_file, tmp_path):

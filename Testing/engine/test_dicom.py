@@ -80,6 +80,16 @@ def test_two_acquisitions_in_one_series_are_parted(tmp_path, marks):
     np.testing.assert_array_equal(found, [early.voxels, late.voxels])
 
 
+def test_acquisitions_that_join_with_one_shared_position_are_one_scan(tmp_path):
+    scan = small_ct((20, 14, 18))
+    slices = dicom_slices(scan, AcquisitionNumber=1)
+    later = dicom_slices(
+        replace(scan, voxels=scan.voxels + 1), SeriesInstanceUID=slices[0].SeriesInstanceUID, AcquisitionNumber=2
+    )
+    found = read_volume(save_dicom(slices[:10] + later[9:], tmp_path))
+    assert found.grid.matches(scan.grid) and "left out" in found.warnings[0]
+
+
 def test_jitter_is_tolerated(tmp_path):
     slices = dicom_slices(small_ct())
     slices[3].ImagePositionPatient[2] += 0.04

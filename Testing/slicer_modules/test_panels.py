@@ -193,7 +193,7 @@ def test_first_use_installs_only_the_runtime_and_survives_refusal_and_failure(wi
         assert message in widget.status.message.text and widget.segmenting.applyButton.enabled
     user.answers.append("/media/stick/onnxruntime one.whl")
     click(widget.segmenting.wheelButton)
-    assert [call[-1] for call in calls] == ["onnxruntime>=1.23", "/media/stick/onnxruntime one.whl"]
+    assert [call[-1] for call in calls] == ["onnxruntime==1.23.*", "/media/stick/onnxruntime one.whl"]
     assert all("--no-deps" in call for call in calls)
     assert apply(widget, "arteries") and len(user.questions) == 3
 

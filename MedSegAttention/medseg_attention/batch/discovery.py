@@ -2,6 +2,7 @@
 
 import hashlib
 from collections import Counter
+from collections.abc import Hashable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -84,8 +85,12 @@ def discover(
             except (MedSegError, OSError) as error:
                 jobs.append(Job(place(file), place(file), file, fault=explain(error)))
 
-    found, faults = find_series(sources, progress)
-    stacks = Counter((identity(series.frames[0]), series.variant) for series in found if not series.skipped)
+    found, faults = find_series(sources, progress, copies=True)
+
+    def acquisition(series: Series) -> Hashable:
+        return identity(series.frames[0]), series.variant, series.frames[0].source.location.parent
+
+    stacks = Counter(acquisition(series) for series in found if not series.skipped)
     for series in found:
         first, header = min(frame.source for frame in series.frames), series.header
         where = place(first.location.parent)
@@ -93,7 +98,7 @@ def discover(
             skipped.append((where, f"{series.describe()} is {reason}"))
             continue
         key = "|".join([where, header.patient, header.study, header.uid, header.number, str(series.part)])
-        split = stacks[identity(series.frames[0]), series.variant] > 1 and not model.slicewise
+        split = stacks[acquisition(series)] > 1 and not model.slicewise
         fault = "The series is split by gaps or changes of angle: outline one part with medseg segment --series."
         jobs.append(Job(where, key, first.path if first.member else first.path.parent, series, fault * split))
     used = {frame.source for series in found for frame in series.frames}

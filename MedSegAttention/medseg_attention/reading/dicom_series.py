@@ -54,8 +54,14 @@ def normal(frame: Frame) -> np.ndarray:
     return across / np.linalg.norm(across)
 
 
-def find_series(sources: list[Source], progress: Progress = silent) -> tuple[list[Series], dict[Source, str]]:
-    """Return the series in some files, and the fault of each DICOM file that is broken."""
+def find_series(
+    sources: list[Source], progress: Progress = silent, *, copies: bool = False
+) -> tuple[list[Series], dict[Source, str]]:
+    """Return the series in some files, and the fault of each DICOM file that is broken.
+
+    Args:
+        copies: Return a series that several folders each hold once for each folder.
+    """
     frames, faults = [], {}
     headers: dict[Header, Header] = {}
     for done, source in enumerate(sources):
@@ -67,7 +73,8 @@ def find_series(sources: list[Source], progress: Progress = silent) -> tuple[lis
         else:
             frames += [replace(frame, header=headers.setdefault(frame.header, frame.header)) for frame in found]
     series = []
-    for group in _grouped(frames, identity):
+    groups = _grouped(frames, identity)
+    for group in [copy for whole in groups for copy in _copies(whole)] if copies else groups:
         parts = _parts(group)
         folders = {frame.source.location.parent for frame in group} if faults else set()
         if broken := [quoted(source.location.name) for source in faults if source.location.parent in folders]:
@@ -88,6 +95,12 @@ def _grouped(frames: Iterable[Frame], key: Callable[[Frame], Hashable]) -> list[
     for frame in frames:
         groups[key(frame)].append(frame)
     return list(groups.values())
+
+
+def _copies(frames: list[Frame]) -> list[list[Frame]]:
+    folders = _grouped(frames, lambda frame: frame.source.location.parent)
+    alike = len({frozenset(frame.position for frame in folder) for folder in folders}) == 1
+    return folders if alike else [frames]
 
 
 def _parts(frames: list[Frame]) -> list[Series]:
@@ -111,8 +124,11 @@ def _parts(frames: list[Frame]) -> list[Series]:
 
 
 def _is_stray(part: Series, main: Series) -> bool:
-    crossing = abs(normal(part.frames[0]) @ normal(main.frames[0])) < 0.3
-    return len(part.frames) <= 3 and len(main.frames) >= len(part.frames) * (3 if crossing else 8)
+    cosine = abs(normal(part.frames[0]) @ normal(main.frames[0]))
+    if cosine < 0.3:
+        return len(part.frames) <= 3 and len(main.frames) >= 3 * len(part.frames)
+    # A few slices at a slight angle are a stack through one disc.
+    return cosine > 0.9999 and len(part.frames) <= 3 and len(main.frames) >= 8 * len(part.frames)
 
 
 def _parallel(frames: list[Frame]) -> list[list[Frame]]:
@@ -150,6 +166,8 @@ def _distinct(frames: list[Frame]) -> list[list[Frame]]:
     if len(frames) == len(piles):
         return [frames]
     rank = {frame: number for pile in piles for number, frame in enumerate(pile)}
+    if len(frames) - len(piles) <= min(3, len(piles) // 8):  # Two acquisitions that join with a slight overlap.
+        return _grouped(frames, rank.__getitem__)
     keys: list[Callable[[Frame], Hashable]] = [lambda frame: frame.variant[:-1], lambda frame: frame.variant]
     keys.append(lambda frame: frame.source.location.parent)
     return next((groups for key in keys if (groups := parted(key))), _grouped(frames, rank.__getitem__))
@@ -171,7 +189,7 @@ def _without_copies(pile: list[Frame]) -> list[Frame]:
 
 def _contiguous(frames: list[Frame]) -> list[list[Frame]]:
     gaps = np.diff(_heights(frames))
-    if not len(gaps):
+    if not len(gaps) or (len(gaps) > 2 and np.ptp(gaps) < 0.01 * gaps[0]):
         return [frames]
     usual = min(float(np.sort(gaps)[(len(gaps) - 1) // 2]), 2 * frames[0].thickness_mm or np.inf)
     cuts = np.flatnonzero(gaps > max(_GAP_MM, _GAP_SLICES * usual)) + 1

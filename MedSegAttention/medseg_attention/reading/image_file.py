@@ -71,8 +71,16 @@ def grid_of(image: sitk.Image) -> Grid:
     return Grid(size[2::-1], spacing[:3], origin[:3], tuple(direction.ravel().tolist()))
 
 
+class _View:
+    """An image's voxels for NumPy, without a copy. SimpleITK's own view does not keep the image alive."""
+
+    def __init__(self, image: sitk.Image) -> None:
+        self._image = image
+        self.__array_interface__ = sitk.GetArrayViewFromImage(image).__array_interface__
+
+
 def volume_of(image: sitk.Image) -> Volume:
-    """Return a grey, three-dimensional volume with a copy of an image's voxels."""
+    """Return a grey, three-dimensional volume with a read-only view of an image's voxels."""
     if not isinstance(image, sitk.Image):
         raise MedSegError(f"A {type(image).__name__} has no geometry: give a SimpleITK image or a path.")
     channels, frames = image.GetNumberOfComponentsPerPixel(), math.prod(image.GetSize()[3:])
@@ -85,7 +93,7 @@ def volume_of(image: sitk.Image) -> Volume:
     if frames > 1:
         raise MedSegError(f"The image is 4D, with {frames} frames: save the one to outline as a 3D image.")
     grid, metadata = grid_of(image), {key: image.GetMetaData(key) for key in image.GetMetaDataKeys()}
-    voxels = sitk.GetArrayFromImage(image).reshape(grid.shape_zyx)
+    voxels = np.asarray(_View(image)).reshape(grid.shape_zyx)
     volume = Volume(voxels, grid, metadata.get(MODALITY_KEY, "").strip() or None)
     if metadata.get("qform_code") == metadata.get("sform_code") == "0":
         return replace(volume, warnings=("The file states no orientation, so left and right may be swapped.",))

@@ -76,13 +76,17 @@ def members(path: Path) -> list[Source]:
 
 
 def walk(folder: Path, skip: Callable[[Path], bool] = lambda folder: False) -> Iterator[Path]:
-    """Yield the files under a folder in a fixed order, following links once and leaving out the folders to `skip`."""
-    seen = set()
+    """Yield the files under a folder in a fixed order, following links and leaving out the folders to `skip`."""
     for parent, folders, names in os.walk(folder, followlinks=True):
-        if (real := Path(parent).resolve()) in seen or skip(Path(parent)):
+        here = Path(parent)
+        circular = (
+            here != folder
+            and here.is_symlink()
+            and any(above.resolve().is_relative_to(here.resolve()) for above in here.absolute().parents)
+        )
+        if circular or skip(here):
             folders.clear()
             continue
-        seen.add(real)
         folders[:] = sorted(name for name in folders if not is_hidden(name))
         yield from (file for name in sorted(names) if not is_hidden(name) and (file := Path(parent, name)).is_file())
 
