@@ -92,6 +92,13 @@ def vary_intensity(
             image.addcmul_(position.sub_(1).clamp_min_(0), bends[:, knot : knot + 1])
     if change.bias_field:
         image = torch.addcmul(low, image - low, torch.exp(smooth_field(3) * tensor(either_way(change.bias_field))))
+    if change.shadows:
+        rows, columns = (torch.linspace(-1, 1, size, device=image.device) for size in image.shape[2:])
+        angle = random.uniform(0, np.pi, count)
+        across = rows[:, None] * tensor(np.cos(angle)) + columns * tensor(np.sin(angle)) + tensor(either_way(1))
+        band = torch.exp(-((across / tensor(random.uniform(0.15, 0.7, count))) ** 2))
+        streaks = 1 + 0.2 * torch.sin(across * tensor(random.uniform(15, 45, count)))
+        image = torch.maximum(image - band * streaks * tensor(some(change.shadows) * random.uniform(0.15, 0.45, count)), low)
     if change.blur:
         for index in np.flatnonzero(some(change.blur)):
             image[index] = F.avg_pool2d(image[index], 3, 1, 1, count_include_pad=False).lerp_(

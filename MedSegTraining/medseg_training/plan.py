@@ -66,6 +66,7 @@ class Augmentation:
         lesions: The share of patches that get irregular dark or bright areas inside the structures.
         paste: The share of patches that get another patch's structures pasted in, as suits lesions.
         masses: The share of patches that get a drawn dark mass, labelled as the first structure.
+        shadows: The share of patches crossed by a dark band, as arms beside the body cast in CT.
         clip: The share of patches clipped to a narrower window.
     """
 
@@ -87,6 +88,7 @@ class Augmentation:
     lesions: float = 0.0
     paste: float = 0.0
     masses: float = 0.0
+    shadows: float = 0.0
     clip: float = 0.0
 
 

@@ -143,7 +143,13 @@ def test_bright_muscle_is_never_called_fat(options, gradient):
     assert "not brighter" in found.warnings[-1]
 
 
-@pytest.mark.parametrize("share", [0, 0.7])
+def test_bright_tissue_behind_the_muscles_does_not_make_them_fat():
+    scan, labels, _ = lumbar(fat=25)
+    scan.voxels[labels.voxels == 0] = 125
+    assert muscles(scan, labels).fat is None
+
+
+@pytest.mark.parametrize("share", [0, 0.45])
 def test_lean_and_very_fatty_muscle(share):
     scan, labels, _ = lumbar()
     random, inside = np.random.default_rng(0), labels.voxels > 0

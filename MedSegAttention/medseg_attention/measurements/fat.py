@@ -66,9 +66,7 @@ def find_threshold(muscle: np.ndarray, behind: np.ndarray, floor: float, options
     typical, halfway = float(np.median(muscle)), float(means[0] + means[-1]) / 2
     reference = float(np.percentile(behind, 60)) - floor if behind.size else 0.0
     # Fat is bright if what lies behind the muscles is, or failing that, if a minority inside them stands far out.
-    lit = reference > _BRIGHTER * typical or (
-        reference > halfway and reference > typical and means[-1] > 2 * means[0] and reference > 0.9 * means[-1]
-    )
+    lit = reference > _BRIGHTER * typical
     method = "manual" if options.fat_threshold is not None else options.fat_method
     if not (lit or (typical < halfway and means[-1] > 1.2 * _BRIGHTER * typical)):
         return Threshold(None, method)

@@ -25,7 +25,7 @@ _FAT_METHODS = {
     "manual": "as given",
 }
 _NOT_BRIGHT = (
-    "Fat is not brighter than muscle in this scan, as in a water or fat-suppressed image, so no fat is reported: "
+    "Fat is not brighter than most of the muscle, as in a water or fat-suppressed image, so no fat is reported: "
     "use a T1 or T2 image without fat suppression, or a Dixon pair."
 )
 
