@@ -17,7 +17,7 @@ Scores = Callable[[np.ndarray], np.ndarray]
 """A network: from a batch (n, channel, *space) to its logits."""
 
 _GPU_PROVIDERS = ("CUDAExecutionProvider", "ROCMExecutionProvider", "DmlExecutionProvider")
-_BATCH_VOXELS = 1 << 16  # Small batches keep a layer's result in the processor's cache.
+_BATCH_VOXELS = 1 << 14  # Small batches keep a layer's result in the processor's cache.
 _OVERLAP = 0.25
 
 

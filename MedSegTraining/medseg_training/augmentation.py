@@ -98,7 +98,9 @@ def vary_intensity(
         across = rows[:, None] * tensor(np.cos(angle)) + columns * tensor(np.sin(angle)) + tensor(either_way(1))
         band = torch.exp(-((across / tensor(random.uniform(0.15, 0.7, count))) ** 2))
         streaks = 1 + 0.2 * torch.sin(across * tensor(random.uniform(15, 45, count)))
-        image = torch.maximum(image - band * streaks * tensor(some(change.shadows) * random.uniform(0.15, 0.45, count)), low)
+        image = torch.maximum(
+            image - band * streaks * tensor(some(change.shadows) * random.uniform(0.15, 0.45, count)), low
+        )
     if change.blur:
         for index in np.flatnonzero(some(change.blur)):
             image[index] = F.avg_pool2d(image[index], 3, 1, 1, count_include_pad=False).lerp_(

@@ -70,8 +70,9 @@ def dice(result: Path, reference: Path | None) -> str:
 
 
 def megabytes(folder: Path) -> float:
-    """Return a folder's size."""
-    return sum(file.stat().st_size for file in folder.rglob("*") if file.is_file() and not file.is_symlink()) / 1e6
+    """Return a folder's size, without Python's bytecode."""
+    files = (file for file in folder.rglob("*") if file.is_file() and not file.is_symlink())
+    return sum(file.stat().st_size for file in files if file.suffix != ".pyc") / 1e6
 
 
 def main() -> None:
