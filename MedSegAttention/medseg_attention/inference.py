@@ -38,7 +38,6 @@ class OnnxNetwork:
         options.log_severity_level = 4
         if hasattr(os, "sched_getaffinity") and len(cores := os.sched_getaffinity(0)) < (os.cpu_count() or 0):
             options.intra_op_num_threads = len(cores)  # The runtime would count cores that a scheduler withholds.
-        options.add_session_config_entry("session.set_denormal_as_zero", "1")
         options.add_session_config_entry("session.force_spinning_stop", "1")
         providers = [name for name in _GPU_PROVIDERS if gpu and name in onnxruntime.get_available_providers()]
         try:

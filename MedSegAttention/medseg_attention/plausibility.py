@@ -29,7 +29,7 @@ def _review(model: Model, structure: Structure, scan: Volume, outline: Outline) 
     if not volume_ml:
         if structure.lesions:
             return [f"No {name} was outlined. That does not rule one out: the model misses some, small ones above all."]
-        return [f"No {name} was outlined."]
+        return [f"Nothing was outlined as {name}."]
     notes = []
     if structure.whole and outline.touches_edge(mask):
         notes.append(f"The {name} is cut off by the edge of the scan, so its size is too small.")

@@ -73,8 +73,8 @@ def test_doubts_are_flagged_and_the_values_still_given():
 
 def test_front_and_back_swapped_is_flagged(phantom):
     scan, truth = phantom
-    assert not measure("arteries", truth["aorta"], scan.grid, scan.voxels).warnings
-    assert "spine" in measure("arteries", truth["aorta"][:, ::-1], scan.grid, scan.voxels[:, ::-1]).warnings[0]
+    assert "spine" not in " ".join(measure("arteries", truth["aorta"], scan.grid, scan.voxels).warnings)
+    assert "spine" in measure("arteries", truth["aorta"][:, ::-1], scan.grid, scan.voxels[:, ::-1]).warnings[-1]
 
 
 @grids

@@ -15,6 +15,7 @@ from helpers import lumbar, save
 from host import scripted
 from host.application import click, open_widget, red_slice, user, wait_until
 from host.pythonqt import unwrap
+from medseg_attention.model import load_model
 from medseg_attention.volume import Volume
 from MedSegAttention import MedSegAttention, MedSegAttentionWidget
 from MedSegAttentionLib import Runtime, Segments, Settings, Volumes
@@ -159,8 +160,11 @@ def test_a_refusal_is_shown(widget, phantom):
 
 
 def test_fat_options_and_export(widget, tmp_path):
-    Volumes.addVolume(lumbar()[0].voxels, lumbar()[0].grid, "T1")
-    apply(widget, "multifidus")
+    (scan, labels, _), model = lumbar(), load_model("multifidus")
+    Volumes.addVolume(scan.voxels, scan.grid, "T1")
+    node = apply(widget, "multifidus")
+    node.GetSegmentation().RemoveAllSegments()  # The drawn back is too plain for the model; its true muscles stand in.
+    Segments.addSegments(node, model, model.labels, labels.voxels, (0, 0, 0), scan.grid)
     assert (
         figures(widget)["Fat method"] == "mixture" and widget.result.fatMethod.visible and not widget.result.psa.visible
     )
