@@ -13,7 +13,7 @@ from medseg_attention.batch.discovery import Job, discover
 from medseg_attention.batch.summary import by_doubt
 from medseg_attention.checks import checked_values
 from medseg_attention.errors import MedSegError
-from medseg_attention.inference import open_network
+from medseg_attention.inference import load_networks
 from medseg_attention.measurements import measure_labels
 from medseg_attention.measurements.options import Options
 from medseg_attention.measurements.results import Measurements
@@ -35,8 +35,7 @@ from medseg_attention.writing import write_map, write_segmentation
 
 def warmUp(progress: Progress, model: Model) -> None:
     """Load a model, so that the first click costs only the computation."""
-    for stage in model.stages:
-        open_network(model.weights(stage))
+    load_networks(model)
 
 
 def segment(progress: Progress, model: Model, scan: Volume, within: Box | None, uncertainty: bool) -> dict[str, Any]:

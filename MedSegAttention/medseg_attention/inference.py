@@ -3,6 +3,7 @@
 import functools
 import os
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -10,22 +11,43 @@ from typing import Any
 import numpy as np
 
 from .errors import MedSegError
+from .model import Model
 from .progress import Progress, silent
 from .stage import Stage
 
 Scores = Callable[[np.ndarray], np.ndarray]
 """A network: from a batch (n, channel, *space) to its logits."""
 
+Window = tuple[slice, np.ndarray]
+"""A stretch of an axis, and its share of the result at each voxel."""
+
 _GPU_PROVIDERS = ("CUDAExecutionProvider", "ROCMExecutionProvider", "DmlExecutionProvider")
 _BATCH_VOXELS = 1 << 14  # Small batches keep a layer's result in the processor's cache.
 _OVERLAP = 0.25
+_SMALL_PIXELS = 1 << 17
+_MOST_AT_ONCE = 8
+
+
+def _allowed_cores() -> int | None:
+    """Return how many cores a scheduler leaves this process, or None if it withholds none."""
+    if hasattr(os, "sched_getaffinity") and len(cores := os.sched_getaffinity(0)) < (os.cpu_count() or 0):
+        return len(cores)
+    return None
+
+
+def _at_once(stage: Stage) -> int:
+    """Return how many batches run side by side. Small slices are too little work to share among cores."""
+    if stage.dimensions == 3 or stage.max_field[1] * stage.max_field[2] > _SMALL_PIXELS:
+        return 1
+    return min(_allowed_cores() or os.cpu_count() or 1, _MOST_AT_ONCE)
 
 
 class OnnxNetwork:
     """A stage's weights in ONNX Runtime, on a GPU if the installed runtime offers one and it has the memory."""
 
-    def __init__(self, file: Path) -> None:
-        self._file = file
+    def __init__(self, file: Path, threads: int | None = None) -> None:
+        """`threads` share each call; None leaves their number to the runtime."""
+        self._file, self._threads = file, threads
         self._session = self._open(gpu=True)
 
     def _open(self, *, gpu: bool) -> Any:
@@ -36,8 +58,7 @@ class OnnxNetwork:
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4
-        if hasattr(os, "sched_getaffinity") and len(cores := os.sched_getaffinity(0)) < (os.cpu_count() or 0):
-            options.intra_op_num_threads = len(cores)  # The runtime would count cores that a scheduler withholds.
+        options.intra_op_num_threads = self._threads or 0
         options.add_session_config_entry("session.force_spinning_stop", "1")
         providers = [name for name in _GPU_PROVIDERS if gpu and name in onnxruntime.get_available_providers()]
         try:
@@ -51,10 +72,11 @@ class OnnxNetwork:
         )
 
     def __call__(self, batch: np.ndarray) -> np.ndarray:
+        session = self._session  # Another thread may replace it meanwhile.
         try:
-            logits = self._session.run(None, {"image": batch})[0]
+            logits = session.run(None, {"image": batch})[0]
         except Exception as error:
-            if len(self._session.get_providers()) == 1:
+            if len(session.get_providers()) == 1:
                 raise self._damaged() from error
             self._session = self._open(gpu=False)
             return self(batch)
@@ -64,14 +86,21 @@ class OnnxNetwork:
 
 
 @functools.lru_cache(maxsize=12)
-def _cached(file: Path, modified_ns: int, size: int) -> OnnxNetwork:
-    return OnnxNetwork(file)
+def _cached(file: Path, modified_ns: int, size: int, threads: int | None) -> OnnxNetwork:
+    return OnnxNetwork(file, threads)
 
 
-def open_network(file: Path) -> OnnxNetwork:
-    """Return the network in a file, loading it only once for as long as the file stays the same."""
+def open_network(model: Model, stage: Stage) -> OnnxNetwork:
+    """Return a stage's network, loading it only once for as long as its file stays the same."""
+    file = model.weights(stage)
     status = file.stat()
-    return _cached(file, status.st_mtime_ns, status.st_size)
+    return _cached(file, status.st_mtime_ns, status.st_size, 1 if _at_once(stage) > 1 else _allowed_cores())
+
+
+def load_networks(model: Model) -> None:
+    """Load all of a model's networks now, so that damaged weights show at once and the first scan does not wait."""
+    for stage in model.stages:
+        open_network(model, stage)
 
 
 def predict(network: Scores, stage: Stage, image: np.ndarray, progress: Progress = silent) -> np.ndarray:
@@ -93,16 +122,25 @@ def predict(network: Scores, stage: Stage, image: np.ndarray, progress: Progress
         area = len(windows[1][0][1]) * len(windows[2][0][1])
         run = depth * max(_BATCH_VOXELS // area, 1)
         windows[0] = [(slice(z, min(z + run, shape[0])), np.ones(1, np.float32)) for z in range(0, shape[0], run)]
-    result = np.zeros((len(stage.outputs), *shape), np.float32)
-    tiles = list(product(*windows))
-    for done, ((z, z_share), (y, y_share), (x, x_share)) in enumerate(tiles):
-        progress(done / len(tiles), stage.name)
+
+    def weighted(tile: tuple[Window, ...]) -> np.ndarray:
+        (z, z_share), (y, y_share), (x, x_share) = tile
         block = padded[z.start : z.stop + 2 * stage.context, y, x]
         probabilities = _probabilities(network, stage, block)
         if stage.mirror:
             probabilities += _probabilities(network, stage, block[..., ::-1])[stage.mirrored_classes, ..., ::-1]
             probabilities /= 2
-        result[:, z, y, x] += probabilities[1:] * (z_share[:, None, None] * (y_share[:, None] * x_share))
+        return probabilities[1:] * (z_share[:, None, None] * (y_share[:, None] * x_share))
+
+    result = np.zeros((len(stage.outputs), *shape), np.float32)
+    tiles, pool = list(product(*windows)), ThreadPoolExecutor(_at_once(stage))
+    try:
+        progress(0.0, stage.name)
+        for done, (tile, values) in enumerate(zip(tiles, pool.map(weighted, tiles), strict=True), 1):
+            result[(slice(None), *(side for side, _ in tile))] += values
+            progress(done / len(tiles), stage.name)
+    finally:
+        pool.shutdown(cancel_futures=True)
     return result[(slice(None), *(slice(lead, lead + size) for lead, size in zip(before, image.shape, strict=True)))]
 
 
@@ -128,7 +166,7 @@ def _probabilities(network: Scores, stage: Stage, block: np.ndarray) -> np.ndarr
     return logits
 
 
-def _windows(size: int, limit: int, multiple: int) -> list[tuple[slice, np.ndarray]]:
+def _windows(size: int, limit: int, multiple: int) -> list[Window]:
     """Cover an axis with the fewest overlapping windows; their shares add up to one everywhere."""
     limit = max(limit // multiple, 1) * multiple
     if size <= limit:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .orientation import Orientation
-from .volume import Box, Grid, Volume, bounding_box
+from .volume import Box, Grid, Volume, bounding_box, union
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,10 +38,7 @@ class Outline:
 
     def mask(self, values: tuple[int, ...]) -> np.ndarray:
         """Return where any of these labels is."""
-        mask = self.voxels == values[0]
-        for value in values[1:]:
-            mask |= self.voxels == value
-        return mask
+        return union(self.voxels == value for value in values)
 
     def cut(self, array: np.ndarray) -> np.ndarray:
         """Return a view of the same part of another array on the scan's grid."""

@@ -46,7 +46,7 @@ def segment_volume(
     for index, stage in enumerate(model.stages):
         if stage.region and not findings[-1].box:
             break
-        network = open_network(model.weights(stage))
+        network = open_network(model, stage)
         earlier = findings[-1] if stage.region else None
         findings.append(_find(scan, stage, network, earlier, part(progress, edges[index], edges[index + 1])))
     progress(edges[-1], "drawing")

@@ -3,6 +3,7 @@
 import numpy as np
 
 from .stage import Cleanup
+from .volume import Box, bounding_box
 
 
 def components(mask: np.ndarray, *, corners: bool = False) -> tuple[np.ndarray, int]:
@@ -14,6 +15,13 @@ def components(mask: np.ndarray, *, corners: bool = False) -> tuple[np.ndarray, 
     finder.SetNumberOfThreads(1)
     numbered = finder.Execute(sitk.GetImageFromArray(mask.view(np.uint8), isVector=False))
     return sitk.GetArrayFromImage(numbered), finder.GetObjectCount()
+
+
+def slice_components(mask: np.ndarray) -> np.ndarray:
+    """Number the components of each slice of a mask; no two slices share a number."""
+    spaced = np.zeros((2 * len(mask), *mask.shape[1:]), bool)  # Blank slices part the real ones.
+    spaced[::2] = mask
+    return components(spaced)[0][::2]
 
 
 def grow(mask: np.ndarray, axes: tuple[int, ...] = (0, 1, 2)) -> np.ndarray:
@@ -34,20 +42,26 @@ def clean(probabilities: np.ndarray, cleanup: Cleanup, voxel_ml: float) -> np.nd
     if cleanup.keep == "largest_per_slice":
         winners = classes(probabilities, cleanup.threshold)
         for index, probability in enumerate(probabilities):
-            spaced = np.zeros((2 * len(probability), *probability.shape[1:]), bool)  # Blank slices part the real ones.
-            spaced[::2] = winners == index + 1
-            numbered = components(spaced)[0][::2]
-            for plane, plane_numbers in zip(probability, numbered, strict=True):
-                plane[_rejected(plane_numbers, plane, cleanup, voxel_ml, axes=(0, 1))] = 0
+            box = _round(own := winners == index + 1)
+            for plane, numbered in zip(probability[box], slice_components(own[box]), strict=True):
+                plane[_rejected(numbered, plane, cleanup, voxel_ml, axes=(0, 1))] = 0
     elif cleanup.keep == "largest" or cleanup.min_ml or cleanup.min_confidence or cleanup.min_peak:
         total = probabilities.sum(axis=0)
-        probabilities[:, _rejected(components(total > cleanup.threshold)[0], total, cleanup, voxel_ml)] = 0
+        box = _round(found := total > cleanup.threshold)
+        rejected = _rejected(components(found[box])[0], total[box], cleanup, voxel_ml)
+        np.copyto(probabilities[(slice(None), *box)], 0, where=rejected)
     if cleanup.fill_holes:
         for index, probability in enumerate(probabilities):
-            holes = _holes(probability > cleanup.threshold)
-            probabilities[:, holes] = 0
-            probabilities[index, holes] = (1 + cleanup.threshold) / 2
+            box = _round(own := probability > cleanup.threshold)
+            block, holes = probabilities[(slice(None), *box)], _holes(own[box])
+            np.copyto(block, 0, where=holes)
+            np.copyto(block[index], (1 + cleanup.threshold) / 2, where=holes)
     return probabilities
+
+
+def _round(mask: np.ndarray) -> Box:
+    """Return the block that holds a mask and one voxel more on each side."""
+    return tuple(slice(max(side.start - 1, 0), side.stop + 1) for side in bounding_box(mask) or (slice(0, 0),) * 3)
 
 
 def classes(probabilities: np.ndarray, threshold: float) -> np.ndarray:
@@ -90,7 +104,5 @@ def _rejected(
 
 def _holes(mask: np.ndarray) -> np.ndarray:
     """Return what a mask encloses within each slice."""
-    spaced = np.zeros((2 * len(mask), mask.shape[1] + 2, mask.shape[2] + 2), bool)
-    spaced[::2] = np.pad(~mask, ((0, 0), (1, 1), (1, 1)), constant_values=True)
-    numbered = components(spaced)[0][::2]
+    numbered = slice_components(np.pad(~mask, ((0, 0), (1, 1), (1, 1)), constant_values=True))
     return ~mask & (numbered[:, 1:-1, 1:-1] != numbered[:, :1, :1])

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -138,6 +140,11 @@ class Volume:
         image.SetOrigin(self.grid.origin_mm)
         image.SetDirection(self.grid.direction)
         return image
+
+
+def union(masks: Iterable[np.ndarray]) -> np.ndarray:
+    """Return where any of one or more masks is set. A lone mask is returned itself."""
+    return functools.reduce(np.logical_or, masks)
 
 
 def bounding_box(mask: np.ndarray) -> Box | None:

@@ -17,7 +17,7 @@ from medseg_attention.preprocessing import network_input, spacing_zyx, stage_lat
 from medseg_attention.progress import Progress, silent
 from medseg_attention.resampling import sample
 from medseg_attention.stage import Stage
-from medseg_attention.volume import Volume, bounding_box
+from medseg_attention.volume import Volume, bounding_box, union
 
 from . import cache
 from .automatic import fit_to_data
@@ -114,7 +114,7 @@ def _region(model: Model, stage: Stage, masks: Masks) -> np.ndarray | None:
         return None
     earlier = model.stages[model.stages.index(stage) - 1]
     found = [mask for key in earlier.outputs if (mask := reference(model, key, masks)) is not None]
-    return np.logical_or.reduce(found) if found else None
+    return union(found) if found else None
 
 
 def _prepare_case(recipe: Recipe, stage: Stage, volume: Volume, masks: Masks, stem: Path) -> dict[str, Any]:

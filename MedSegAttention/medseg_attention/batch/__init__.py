@@ -5,7 +5,7 @@ from dataclasses import astuple
 from pathlib import Path
 
 from ..errors import MedSegError
-from ..inference import open_network
+from ..inference import load_networks
 from ..model import Model
 from ..progress import Progress, silent
 from .discovery import Job
@@ -33,8 +33,7 @@ def run_batch(
     """
     if not jobs:
         raise MedSegError(f"The folder holds no scan for the {model.name} model: check the folder and the model.")
-    for stage in model.stages:
-        open_network(model.weights(stage))
+    load_networks(model)
     ledger = Ledger(output, model.name, jobs)
     stamps = {job.key: [job.stamp(), model.version, *astuple(settings)] for job in jobs}
     files = {job.key: f"{SEGMENTATIONS}/{ledger.name(job)}.{settings.format}" for job in jobs}

@@ -8,7 +8,7 @@ import numpy as np
 
 from medseg_attention.errors import MedSegError
 from medseg_attention.model import Model
-from medseg_attention.volume import Volume
+from medseg_attention.volume import Volume, union
 
 Masks = Mapping[str, np.ndarray]
 """A boolean array on the scan's grid for every structure that the case labels. An absent key means unlabelled."""
@@ -93,4 +93,4 @@ def sources(model: Model, structure: str, labelled: tuple[str, ...]) -> list[str
 def reference(model: Model, structure: str, masks: Masks) -> np.ndarray | None:
     """Return the true mask of a model's structure, or None if the case does not label it."""
     keys = sources(model, structure, tuple(masks))
-    return np.logical_or.reduce([masks[key] for key in keys]) if keys else None
+    return union(masks[key] for key in keys) if keys else None

@@ -31,7 +31,7 @@ def _cases(file: Path, files: list[Path]) -> list[Case]:
         channel = str(
             next(iter((description.get("channel_names") or description.get("modality") or {"0": ""}).values()))
         )
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
+    except (ValueError, OverflowError, KeyError, TypeError, AttributeError) as error:
         raise MedSegError(f"{quoted(file)} has no readable 'labels' table ({error}): correct it.") from error
     modality = "CT" if re.match(r"CT", channel, re.I) else "MR" if re.match(r"MR|T[12]|FLAIR", channel, re.I) else None
 

@@ -5,12 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from medseg_attention.errors import MedSegError, quoted
 from medseg_attention.model import key_of
 from medseg_attention.reading.sources import walk
-from medseg_attention.volume import Volume
+from medseg_attention.volume import Volume, union
 
 from . import challenges, decathlon, ircad, labelme, slicer_scenes
 from .case import Case, LazyMasks, Masks
@@ -60,6 +58,6 @@ def _renamed(case: Case, renames: Mapping[str, str]) -> Case:
 
     def read() -> tuple[Volume, Masks]:
         volume, masks = case.read()
-        return volume, LazyMasks(groups, lambda key: np.logical_or.reduce([masks[old] for old in groups[key]]))
+        return volume, LazyMasks(groups, lambda key: union(masks[old] for old in groups[key]))
 
     return replace(case, structures=tuple(groups), read=read) if changes.keys() & set(case.structures) else case

@@ -9,7 +9,7 @@ from medseg_attention.errors import MedSegError, quoted
 from medseg_attention.orientation import Orientation
 from medseg_attention.reading.image_file import read_image, volume_of
 from medseg_attention.reading.segments import values_in, whole_numbers
-from medseg_attention.volume import Volume
+from medseg_attention.volume import Volume, union
 
 from .case import Case, LazyMasks, Masks, faulty
 from .pictures import PICTURES, read_picture
@@ -49,7 +49,7 @@ def paired_cases(
                 raise MedSegError(
                     f"{quoted(labels[name].name)} holds the undeclared values {strays[:6]}: declare or remove them."
                 )
-            return scan, LazyMasks(values, lambda key: np.logical_or.reduce([voxels == value for value in values[key]]))
+            return scan, LazyMasks(values, lambda key: union(voxels == value for value in values[key]))
 
         return Case(name, name, tuple(values), modality, (images[name], labels[name]), read)
 

@@ -5,15 +5,14 @@ import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
-
 from medseg_attention.atomic import write_text
 from medseg_attention.errors import MedSegError
-from medseg_attention.inference import open_network
+from medseg_attention.inference import load_networks
 from medseg_attention.model import Accuracy, Model
 from medseg_attention.pipeline import segment_volume
 from medseg_attention.progress import Progress, silent
 from medseg_attention.reports.tables import write_csv
+from medseg_attention.volume import union
 
 from ..datasets.case import Case, reference
 from ..datasets.checking import check_case, raise_faults, relevant, scan_digest
@@ -43,8 +42,7 @@ def evaluate(
         unseen: Leave out the scans that the model was trained on.
     """
     cases, notes = relevant(cases, model)
-    for stage in model.stages:
-        open_network(model.weights(stage))
+    load_networks(model)
     rows, pictures, faults, seen = [], {}, {}, 0
     patients = {patient: number for number, patient in enumerate(dict.fromkeys(case.patient for case in cases), 1)}
     for done, case in enumerate(cases):
@@ -63,7 +61,7 @@ def evaluate(
         about = {"seen_in_training": trained, "seconds": round(time.perf_counter() - began, 3)}
         for structure in model.structures:
             if (true := reference(model, structure.key, masks)) is not None:
-                found = np.logical_or.reduce([labels == value for value in structure.values])
+                found = union(labels == value for value in structure.values)
                 scores = score(found, true, volume.grid, lesions=structure.lesions)
                 rows.append(
                     {"case": case.name, "patient": patients[case.patient], "structure": structure.key} | scores | about

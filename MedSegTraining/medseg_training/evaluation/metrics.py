@@ -10,7 +10,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from medseg_attention.postprocessing import components, grow
-from medseg_attention.volume import Grid, bounding_box
+from medseg_attention.volume import Grid, bounding_box, union
 
 SURFACE_TOLERANCE_MM = 2.0
 Scores = dict[str, float]
@@ -56,7 +56,7 @@ def _distances(found: np.ndarray, true: np.ndarray, grid: Grid) -> Scores:
     axes = [axis for axis in range(3) if grid.shape_zyx[axis] > 1]
     surfaces = []
     for mask in (np.pad(found, 1), np.pad(true, 1)):
-        exposed = np.logical_or.reduce([grow(~mask, (axis,)) for axis in axes])
+        exposed = union(grow(~mask, (axis,)) for axis in axes)
         surfaces.append(grid.positions_mm(np.argwhere(mask & exposed)))
     there, back = (KDTree(b, balanced_tree=False).query(a, workers=-1)[0] for a, b in (surfaces, surfaces[::-1]))
     return {
