@@ -9,7 +9,7 @@ from medseg_attention.measurements import join_stacks, measure_labels
 from medseg_attention.measurements.options import Options, parse_levels
 from medseg_attention.measurements.results import POSITION
 from medseg_attention.model import load_model
-from medseg_attention.volume import Volume
+from medseg_attention.volume import Grid, Volume
 
 GRIDS = {
     "even": centred_grid((110, 110, 120), (1.0, 1.0, 1.0)),
@@ -100,6 +100,16 @@ def test_the_aorta_is_measured_across_its_course(grid, degrees):
     assert found.values["maximum_longest_diameter_mm"] == pytest.approx(32, abs=1.8)
     assert [row["lumen_diameter_mm"] for row in (profile[0], profile[-1])] == pytest.approx([20, 20], abs=0.8)
     assert profile[0]["position_s_mm"] > 30 and profile[-1]["position_s_mm"] < -30
+
+
+def test_a_wide_aneurysm_and_a_gap_are_measured():
+    grid = Grid((110, 100, 100), (1.2, 1.2, 2.5), (-59.4, -59.4, -136.25), (1, 0, 0, 0, 1, 0, 0, 0, 1))
+    x, y, z = np.moveaxis(positions(grid), -1, 0)
+    tube = np.hypot(x, y) < 9 + 36 * np.exp(-(((z + 30) / 45) ** 2))
+    found = measure("arteries", tube & (np.abs(z - 70) > 6), grid)
+    assert found.values["maximum_lumen_diameter_mm"] == pytest.approx(90, abs=1)
+    assert found.tables["profile"][0]["lumen_diameter_mm"] == pytest.approx(18, abs=0.8)
+    assert any("2 pieces" in warning for warning in found.warnings)
 
 
 def test_an_arch_is_followed():

@@ -14,9 +14,7 @@ from .results import Measurements
 
 def measure_labels(model: Model, scan: Volume, labels: Volume, options: Options | None = None) -> Measurements:
     """Measure a label map on a checked scan's grid. The warnings cover the scan, the outline and the numbers."""
-    kind = importlib.import_module(
-        f".{model.measurements}", __name__
-    )  # Only the aorta's needs SciPy, which is slow to load.
+    kind = importlib.import_module(f".{model.measurements}", __name__)
     if missing := set(getattr(kind, "NEEDS", ())) - {structure.key for structure in model.structures}:
         raise MedSegError(
             f"The model asks for {model.measurements} measurements but has no {missing.pop()}: set them to 'volumes'."

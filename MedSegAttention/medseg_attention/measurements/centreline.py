@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
-from scipy import ndimage, sparse
-from scipy.sparse import csgraph
+import SimpleITK as sitk
 
+from ..postprocessing import components, grow, slice_components
 from ..resampling import Lattice, sample
-from ..volume import Grid
+from ..volume import Grid, bounding_box
 from .geometry import longest_chord
 
 STEP_MM = 2.0
@@ -16,6 +16,9 @@ _COARSE_MM = 2.5
 _PIXEL_MM = 0.5
 _SMOOTH_MM = 10.0
 _END_MM = 30.0
+_FAR = 1e7
+_DEEPEST = 12  # A faster front would gain less time in a voxel than single precision can hold.
+_NEIGHBOURS = np.array(list(product((-1, 0, 1), repeat=3)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,38 +53,38 @@ def _paths(mask: np.ndarray, grid: Grid) -> list[tuple[np.ndarray, float]]:
     lattice = Lattice((0.0,) * 3, tuple(step.tolist()), tuple((np.array(mask.shape) / step + 2).astype(int).tolist()))
     coarse = sample(mask, lattice) > 0.4
     coarse[[0, -1]] = coarse[:, [0, -1]] = coarse[..., [0, -1]] = False
-    if not coarse.any():
-        return []
-    depth = ndimage.distance_transform_edt(coarse)[coarse] * _COARSE_MM
-    voxels, nodes = np.argwhere(coarse), np.full(coarse.shape, -1)
-    nodes[coarse] = np.arange(len(voxels))
-    offsets = np.array([offset for offset in product((-1, 0, 1), repeat=3) if offset > (0, 0, 0)])
-    neighbours = nodes[tuple((voxels[:, None] + offsets).transpose(2, 0, 1))]
-    starts, kinds = np.nonzero(neighbours >= 0)
-    edges, lengths = (starts, neighbours[starts, kinds]), np.linalg.norm(offsets, axis=1)[kinds]
-    plain = sparse.csr_matrix((lengths, edges), shape=(len(voxels),) * 2)
-    central = sparse.csr_matrix((lengths / (depth[edges[0]] * depth[edges[1]]) ** 1.5, edges), shape=plain.shape)
-    count, piece_of = csgraph.connected_components(plain, directed=False)
+    numbered = components(coarse, corners=True)[0]
     paths = []
-    for piece in range(count):
-        members = np.flatnonzero(piece_of == piece)
-        if len(members) < 8:
-            continue
-        ends = [members[0]]
-        for _ in range(2):
-            ends.append(members[csgraph.dijkstra(plain, False, ends[-1])[members].argmax()])
-        previous, path = csgraph.dijkstra(central, False, ends[1], return_predecessors=True)[1], [ends[2]]
-        while path[-1] != ends[1]:
-            path.append(previous[path[-1]])
+    for number in np.flatnonzero(np.bincount(numbered[coarse]) >= 8):
+        piece = numbered == number
+        box = tuple(slice(side.start - 1, side.stop + 1) for side in bounding_box(piece) or ())
+        voxels, depths = _axis(np.pad(piece[box], 1))
         # Each end starts on the rim of the tube's cut; it joins the axis where it is nearly as deep as the path ahead.
         near = int(_END_MM / _COARSE_MM)
-        first, last = (
-            int(np.argmax(side[:near] >= 0.85 * side[:near].max())) for side in (depth[path], depth[path][::-1])
-        )
-        points = lattice.grid(grid).positions_mm(voxels[path[first : len(path) - last]])
+        first, last = (int(np.argmax(side[:near] >= 0.85 * side[:near].max())) for side in (depths, depths[::-1]))
+        points = lattice.crop(box).grid(grid).positions_mm(voxels[first : len(voxels) - last] - 1)
         if len(points) > 2:
-            paths.append((points if points[0, 2] > points[-1, 2] else points[::-1], float(depth[members].max())))
+            paths.append((points if points[0, 2] > points[-1, 2] else points[::-1], float(depths.max()) * _COARSE_MM))
     return paths
+
+
+def _axis(piece: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the voxels of a path between a piece's farthest ends, and how many voxels deep each lies."""
+    outside = sitk.GetImageFromArray((~piece).view(np.uint8), isVector=False)
+    depth = sitk.GetArrayFromImage(sitk.SignedMaurerDistanceMap(outside, squaredDistance=False)).clip(0)
+    rim = 0.1 * grow(piece)  # A front passes only through faces, so it needs a way round voxels that meet at a corner.
+
+    def times(start: np.ndarray, speed: np.ndarray) -> np.ndarray:
+        image = sitk.GetImageFromArray(np.maximum(speed, rim).clip(1 / _FAR**2).astype(np.float32), isVector=False)
+        return sitk.GetArrayFromImage(sitk.FastMarching(image, [start[::-1].tolist()], stoppingValue=_FAR))
+
+    members = np.argwhere(piece)
+    start = members[times(members[0], piece)[piece].argmax()]
+    path = [members[times(start, piece)[piece].argmax()]]
+    central = times(start, depth.clip(max=_DEEPEST) ** 3)
+    while (ahead := central[tuple((path[-1] + _NEIGHBOURS).T)]).min() < central[tuple(path[-1])]:
+        path.append(path[-1] + _NEIGHBOURS[ahead.argmin()])
+    return np.array(path), depth[tuple(np.transpose(path))]
 
 
 def _smoothed(points: np.ndarray) -> np.ndarray:
@@ -91,24 +94,39 @@ def _smoothed(points: np.ndarray) -> np.ndarray:
     points = np.stack([np.interp(even, along, column) for column in points.T], axis=1)
     reach = int(3 * _SMOOTH_MM / STEP_MM)
     extended = np.pad(points, ((reach, reach), (0, 0)), "reflect", reflect_type="odd")
-    return ndimage.gaussian_filter1d(extended, _SMOOTH_MM / STEP_MM, axis=0)[reach:-reach]
+    bell = np.exp(-0.5 * (np.arange(-reach, reach + 1) * STEP_MM / _SMOOTH_MM) ** 2)
+    return np.stack([np.convolve(column, bell / bell.sum(), "valid") for column in extended.T], axis=1)
+
+
+def _holds(mask: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """Tell which points, (3, n), lie in a mask with an empty border, interpolated linearly."""
+    points = points.astype(np.float32).clip(0, np.array(mask.shape, np.float32)[:, None] - np.float32(1.001))
+    corners, strides = np.floor(points), np.array([mask[0].size, mask.shape[2], 1])
+    cube = np.array(list(product((0, 1), repeat=3))) @ strides
+    values = mask.ravel()[cube[:, None] + (strides @ corners).astype(np.intp)].astype(np.float32).reshape(2, 2, 2, -1)
+    for share in points - corners:
+        values = values[0] + share * (values[1] - values[0])
+    return values >= 0.5
 
 
 def _cuts(mask: np.ndarray, grid: Grid, scan: Grid, path: np.ndarray, radius: float, pixel: float) -> list[Section]:
     half = int((2 * radius + 5) / pixel)
-    offsets = np.moveaxis(np.mgrid[-half : half + 1, -half : half + 1], 0, -1) * pixel
+    planes = np.linalg.svd(np.gradient(path, axis=0)[:, None])[2][:, 1:]
+    offsets = np.mgrid[-half : half + 1, -half : half + 1].reshape(2, -1) * pixel
+    inside = [
+        _holds(mask, grid.indices_zyx(centre)[:, None] + grid.indices_zyx(grid.origin_mm + axes).T @ offsets)
+        for centre, axes in zip(path, planes, strict=True)
+    ]
+    pieces = slice_components(np.reshape(inside, (len(path), 2 * half + 1, -1)))
     found = []
-    for centre, tangent in zip(path, np.gradient(path, axis=0), strict=True):
-        axes = np.linalg.svd(tangent[None])[2][1:]
-        steps = grid.indices_zyx(grid.origin_mm + axes)
-        where = np.moveaxis(grid.indices_zyx(centre) + offsets @ steps, -1, 0)
-        numbered = ndimage.label(ndimage.map_coordinates(mask, where, np.float32, order=1) >= 0.5)[0]
+    for centre, axes, numbered in zip(path, planes, pieces, strict=True):
         if numbered[half, half]:
             lumen = numbered == numbered[half, half]
-            points = centre + offsets[lumen] @ axes
-            indices = scan.indices_zyx(points)
-            cut = bool(
-                (indices.min(axis=0) < -0.25).any() or (indices.max(axis=0) > np.array(scan.shape_zyx) - 0.75).any()
+            points = centre + (np.argwhere(lumen) - half) * pixel @ axes
+            indices = scan.indices_zyx(points).T
+            cut = any(
+                side.min() < -0.25 or side.max() > size - 0.75
+                for side, size in zip(indices, scan.shape_zyx, strict=True)
             )
             longest = longest_chord(lumen, np.eye(2) * pixel)[0] - pixel / 2  # Its ends lie half a pixel outside.
             found.append(Section(points.mean(axis=0), len(points) * pixel**2, longest, cut))
