@@ -84,18 +84,28 @@ def resliced(
     chain.Concatenate(targetToSource)
     chain.Concatenate(slicer.util.vtkMatrixFromArray(np.linalg.inv(FLIP @ source.affine)))
     affine, reslice = vtk.vtkTransform(), vtk.vtkImageReslice()
-    reslice.SetResliceTransform(
-        affine if slicer.vtkMRMLTransformNode.IsGeneralTransformLinear(chain, affine) else chain
-    )
+    box = tuple(slice(0, size) for size in target.shape_zyx)
+    if slicer.vtkMRMLTransformNode.IsGeneralTransformLinear(chain, affine):
+        reslice.SetResliceTransform(affine)
+        rimmed = source.crop(tuple(slice(-1, size + 1) for size in source.shape_zyx))
+        toTarget = np.linalg.inv(slicer.util.arrayFromVTKMatrix(affine.GetMatrix())) @ np.linalg.inv(source.affine)
+        box = target.box_round(Grid.from_affine(rimmed.shape_zyx, target.affine @ toTarget @ rimmed.affine))
+    else:
+        reslice.SetResliceTransform(chain)
+    # Zeros take no memory until they are written, so a small segment in a long scan costs little.
+    result = np.full(target.shape_zyx, voxels.min()) if linear else np.zeros(target.shape_zyx, voxels.dtype)
+    if not result[box].size:
+        return result
     reslice.SetInputData(imageOf(voxels))
     reslice.SetOutputOrigin(0, 0, 0)
     reslice.SetOutputSpacing(1, 1, 1)
-    reslice.SetOutputExtent(*(end for size in target.shape_zyx[::-1] for end in (0, size - 1)))
+    reslice.SetOutputExtent(*(end for side in box[::-1] for end in (side.start, side.stop - 1)))
     if linear:
         reslice.SetInterpolationModeToLinear()
         reslice.SetBackgroundLevel(float(voxels.min()))
     reslice.Update()
-    return voxelsOf(reslice.GetOutput())
+    result[box] = voxelsOf(reslice.GetOutput())
+    return result
 
 
 def regionBox(roiNode: slicer.vtkMRMLMarkupsROINode, world: Grid) -> Box:

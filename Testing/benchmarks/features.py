@@ -13,13 +13,21 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from pydicom.uid import generate_uid
 
+from medseg_attention.batch.discovery import discover
 from medseg_attention.measurements import measure_labels
-from medseg_attention.model import load_model
+from medseg_attention.model import Model, load_model
 from medseg_attention.outputs import Outputs, Result
 from medseg_attention.pipeline import segment_volume
 from medseg_attention.reading import read_volume
-from medseg_attention.writing import write_segmentation
+from medseg_attention.reading.dicom_frames import read_dataset
+from medseg_attention.volume import Volume
+from medseg_attention.writing import write_map, write_segmentation
+from medseg_training.datasets.discovery import find_cases
+from medseg_training.evaluation import evaluate
+from medseg_training.preparation import prepare
+from medseg_training.recipe import load_recipe
 
 
 def seconds(action: Callable[[], object], repeats: int) -> float:
@@ -32,6 +40,34 @@ def seconds(action: Callable[[], object], repeats: int) -> float:
     return float(np.median(times[1:]))
 
 
+def finer_series(scan: Volume, times: int, folder: Path) -> Path:
+    """Write a DICOM series in which each slice of a scan is cut into several."""
+    if not scan.source:
+        sys.exit("--finer needs DICOM.")
+    folder.mkdir()
+    for index, frame in enumerate(scan.source.frames):
+        dataset = read_dataset(frame.source, pixels=True)
+        dataset.SliceThickness = dataset.SpacingBetweenSlices = f"{scan.grid.spacing_mm[2] / times:.6f}"
+        for number in range(index * times, (index + 1) * times):
+            place = scan.grid.positions_mm(np.array([number / times, 0, 0]))
+            dataset.ImagePositionPatient = [f"{part:.6f}" for part in place]
+            dataset.InstanceNumber, dataset.SOPInstanceUID = number, generate_uid()
+            dataset.save_as(folder / f"{number}.dcm")
+    return folder
+
+
+def training_actions(model: Model, scan: Volume, labels: Volume, folder: Path) -> dict[str, Callable[[], object]]:
+    """Evaluate and prepare a data set of one case, whose reference is the model's own outline, moved a little."""
+    write_map(scan, folder / "data" / "case.nrrd")
+    moved = replace(labels, voxels=np.roll(labels.voxels, 2, axis=2))
+    write_segmentation(model, moved, folder / "data" / "case.seg.nrrd")
+    cases, recipe = find_cases([folder / "data"]), load_recipe(model.name)
+    return {
+        "evaluate a case": partial(evaluate, model, cases, folder / "report"),
+        "prepare a case": lambda: prepare(recipe, cases, [], Path(tempfile.mkdtemp(dir=folder))),
+    }
+
+
 def timings(name: str, path: Path, finer: int, folder: Path, repeats: int) -> dict[str, float]:
     """Return the time of each feature for one model and scan."""
     import slicer
@@ -39,14 +75,12 @@ def timings(name: str, path: Path, finer: int, folder: Path, repeats: int) -> di
     from MedSegAttentionLib import Volumes
     from MedSegAttentionLib.Logic import Logic
 
+    if finer > 1:
+        path = finer_series(read_volume(path), finer, folder / "series")
     model, scan = load_model(name), read_volume(path)
     actions: dict[str, Callable[[], object]] = {"read": partial(read_volume, path)}
-    if finer > 1:
-        shape, spacing = scan.grid.shape_zyx, scan.grid.spacing_mm
-        grid = replace(
-            scan.grid, shape_zyx=(shape[0] * finer, *shape[1:]), spacing_mm=(*spacing[:2], spacing[2] / finer)
-        )
-        scan, actions = replace(scan, voxels=scan.voxels.repeat(finer, axis=0), grid=grid, source=None), {}
+    if path.is_dir():
+        actions["find a batch's scans"] = partial(discover, path, model, folder / "batch")
     found = segment_volume(model, scan)
     result = Result(scan, found.labels, measure_labels(model, scan, found.labels))
     actions |= {
@@ -57,6 +91,7 @@ def timings(name: str, path: Path, finer: int, folder: Path, repeats: int) -> di
         actions[f"write .{ending}"] = partial(write_segmentation, model, found.labels, folder / f"a.{ending}", scan)
     actions["uncertainty map"] = found.uncertainty
     actions["HTML report"] = partial(Outputs(reports=(folder / "a.html",)).write, model, [result], result.measurements)
+    actions |= training_actions(model, scan, found.labels, folder)
     slicer.mrmlScene.Clear()
     logic, volume = Logic(), Volumes.addVolume(scan.voxels, scan.grid, "scan")
     actions["Slicer: Apply"] = partial(logic.segment, volume, name)
@@ -68,7 +103,7 @@ def main() -> None:
     """Print a table with a column for each scan."""
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("jobs", nargs="+", metavar="MODEL=SCAN")
-    parser.add_argument("--finer", type=int, default=1, metavar="N", help="cut each slice into N, for a larger input")
+    parser.add_argument("--finer", type=int, default=1, metavar="N", help="cut each DICOM slice into N")
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
     root = Path(__file__).resolve().parents[2]
@@ -78,7 +113,10 @@ def main() -> None:
     application.start()
     with tempfile.TemporaryDirectory() as folder:
         jobs = [job.split("=", 1) for job in options.jobs]
-        columns = [timings(name, Path(path), options.finer, Path(folder), options.repeats) for name, path in jobs]
+        columns = [
+            timings(name, Path(path), options.finer, Path(tempfile.mkdtemp(dir=folder)), options.repeats)
+            for name, path in jobs
+        ]
     print("| Seconds | " + " | ".join(name for name, _ in jobs) + " |\n|---|" + "---|" * len(jobs))
     for feature in dict.fromkeys(feature for column in columns for feature in column):
         print(

@@ -54,8 +54,8 @@ def write_dicom_seg(model: Model, layers: list[Layer], scan: Volume, path: Path)
     for frame in scan.source.frames:
         found = [_plane(layer.voxels, scan.grid, frame_grid(frame)) for layer in layers]
         if found[0].any():
-            planes[frame] = np.stack([found[index] == label.value for index, label in segments], axis=-1)
-    blank = np.zeros((*scan.source.header.shape, len(segments)), bool)
+            planes[frame] = _pixels(found, segments)
+    blank = _pixels([np.zeros(scan.source.header.shape, np.uint8)] * len(layers), segments)
     frames = list(planes) or [scan.source.frames[0]]
     datasets = [read_dataset(source, pixels=False) for source in dict.fromkeys(frame.source for frame in frames)]
     if (count := int(datasets[0].get("NumberOfFrames") or 1)) > 1:
@@ -65,6 +65,7 @@ def write_dicom_seg(model: Model, layers: list[Layer], scan: Volume, path: Path)
         pixels = [by_index.get(index, blank) for index in range(count)]
     else:
         pixels = [planes.get(frame, blank) for frame in frames]
+    datasets[0].decode()  # The patient's and the study's texts are copied from this one.
     for dataset in datasets:
         _complete(dataset, datasets[0], scan)
     segmentation = highdicom.seg.Segmentation(
@@ -87,6 +88,14 @@ def write_dicom_seg(model: Model, layers: list[Layer], scan: Volume, path: Path)
     segmentation.save_as(path)
 
 
+def _pixels(layers: list[np.ndarray], segments: list[tuple[int, Label]]) -> np.ndarray:
+    """Return a slice as highdicom takes it: segment numbers, which are far quicker, unless segments may overlap."""
+    masks = [layers[index] == label.value for index, label in segments]
+    if len(layers) > 1:
+        return np.stack(masks, axis=-1)
+    return np.select(masks, list(np.arange(1, len(masks) + 1, dtype=np.uint8)), np.uint8(0))
+
+
 def _plane(voxels: np.ndarray, grid: Grid, target: Grid) -> np.ndarray:
     """Return a label map on one source slice, which in a tilted or uneven series is not one of the grid's."""
     index = int(np.clip(round(grid.indices_zyx(np.array(target.origin_mm))[0]), 0, len(voxels) - 1))
@@ -98,7 +107,6 @@ def _plane(voxels: np.ndarray, grid: Grid, target: Grid) -> np.ndarray:
 
 def _complete(dataset: pydicom.Dataset, first: pydicom.Dataset, scan: Volume) -> None:
     """Fill in what anonymisers remove and highdicom needs, and undo the rounding that it would refuse."""
-    dataset.decode()
     for name in _MAY_BE_EMPTY:
         dataset.setdefault(name, None)
     if not dataset.get("FrameOfReferenceUID"):

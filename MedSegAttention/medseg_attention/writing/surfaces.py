@@ -13,18 +13,15 @@ _SMOOTHING = (0.6, -0.63) * 6  # Taubin's filter: each shrinking step is undone,
 
 def surface(mask: np.ndarray, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
     """Return the vertices and outward-facing triangles of a mask's smoothed boundary."""
-    padded = np.pad(mask, 1).view(np.int8)
+    padded = np.pad(mask, 1)
     strides = np.array([padded.shape[1] * padded.shape[2], padded.shape[2], 1])
     flat, quads = padded.ravel(), []
     for axis in range(3):
         # A face between a voxel and the next along `axis`; corner n lies beyond voxel n on every axis.
-        change = flat[strides[axis] :] - flat[: -strides[axis]]
-        faces = np.flatnonzero(change)
+        faces = np.flatnonzero(flat[strides[axis] :] != flat[: -strides[axis]])
         first, second = strides[(axis + 1) % 3], strides[(axis + 2) % 3]
         corners = faces[:, None] - np.array([0, first, first + second, second])
-        quads.append(
-            np.where((change[faces] < 0)[:, None] == (np.linalg.det(grid.affine) > 0), corners[:, ::-1], corners)
-        )
+        quads.append(np.where(flat[faces, None] == (np.linalg.det(grid.affine) > 0), corners[:, ::-1], corners))
     used, numbered = np.unique(np.concatenate(quads), return_inverse=True)
     numbered = numbered.reshape(-1, 4)
     vertices = grid.positions_mm(np.stack(np.unravel_index(used, padded.shape), axis=1) - 0.5)
