@@ -30,7 +30,7 @@ def add_structures(
         image[index].lerp_(image[index - 1], (2 * pasted.sum(0)).clamp_(max=1))
         target[index] = torch.maximum(target[index] * (1 - pasted.sum(0)), pasted)
     for index in np.flatnonzero(random.random(len(image)) < change.masses):
-        radius, centre = random.uniform(0.1, 0.38), random.uniform(0.3, 0.7, 3)
+        radius, centre = 0.05 * 7.5 ** random.random(), random.uniform(0.3, 0.7, 3)
         z, y, x = (
             torch.linspace(0, 1, size, device=image.device) - middle
             for size, middle in zip(image.shape[1:], centre, strict=True)
@@ -45,7 +45,8 @@ def add_structures(
         if (inside := (depth + 0.5).clamp(0, 1) * tissue).sum() < 0.7 * (depth > 0).sum():
             continue
         # Its rim fades into the organ, its texture is patchy, and no vessel crosses it.
-        shade = (depth / random.uniform(0.5, 4) + 0.35).clamp_(0, 1) * (1 + random.uniform(0.1, 0.5) * field(12))
+        shade = (depth / random.uniform(0.5, 0.5 + 14 * radius) + 0.15).clamp_(0, 1)
+        shade *= 1 + random.uniform(0.1, 0.5) * field(12)
         image[index] -= inside * (image[index].sub(0.2).clamp_min_(0) + random.uniform(0.2, 0.6) * shade)
         target[index, 0] = torch.maximum(target[index, 0], inside)
 

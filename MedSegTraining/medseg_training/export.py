@@ -49,6 +49,7 @@ def export_network(network: Network, inputs: int, file: Path) -> None:
             dynamic_axes={"image": axes, "logits": axes},
             opset_version=17,
             export_params=False,
+            keep_initializers_as_inputs=True,  # Or else tensors that happen to be equal would lose their names.
             do_constant_folding=False,
             **tracing,  # type: ignore[arg-type]
         )
@@ -65,7 +66,7 @@ def export_network(network: Network, inputs: int, file: Path) -> None:
                 casts.append(helper.make_node("Cast", [name + _HALF], [name], to=TensorProto.FLOAT))
         elif tensor.is_floating_point():
             graph.initializer.append(numpy_helper.from_array(tensor.numpy(), name))
-    nodes = [*casts, *graph.node]
+    nodes = [*casts, *_without_repeats(graph)]
     for node in nodes:
         node.ClearField("doc_string")
         node.ClearField("name")
@@ -73,6 +74,25 @@ def export_network(network: Network, inputs: int, file: Path) -> None:
     graph.node.extend(nodes)
     with atomic(file) as scratch:
         scratch.write_bytes(model.SerializeToString())
+
+
+def _without_repeats(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
+    """Return a graph's nodes, less those that only repeat a constant or join one tensor; each takes time to load."""
+    nodes = []
+    constants: dict[bytes, str] = {}
+    same: dict[str, str] = {}
+    for node in graph.node:
+        node.input[:] = [same.get(name, name) for name in node.input]
+        twin = node.output[0]
+        if node.op_type == "Constant":
+            twin = constants.setdefault(node.attribute[0].SerializeToString(), twin)
+        elif node.op_type == "Concat" and len(node.input) == 1:
+            twin = node.input[0]
+        if twin == node.output[0]:
+            nodes.append(node)
+        else:
+            same[node.output[0]] = twin
+    return nodes
 
 
 def restore_network(network: Network, file: Path) -> list[str]:

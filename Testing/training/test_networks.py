@@ -8,7 +8,7 @@ from torch.nn import functional as F
 from medseg_attention.inference import OnnxNetwork
 from medseg_training.comparison import variants_of
 from medseg_training.export import export_network, restore_network
-from medseg_training.networks import attention, build_network
+from medseg_training.networks import agv_net, attention, build_network
 from medseg_training.networks.blocks import AtrousPyramid, convolution
 from medseg_training.networks.res_senet import ResidualBlock, Settings
 from medseg_training.networks.se_u2net import ResidualU
@@ -23,6 +23,7 @@ TINY = {
     "aim-unet": {"widths": [8] * 5, "edge_width": 8, "rates": [1, 2, 3]},
     "unet++": {"widths": [8] * 5},
 }
+TINY |= {f"{name} in cells": TINY[name] | {"name": name, "cell": 2} for name in ("agv-net", "se-u2net++")}
 every_network = pytest.mark.parametrize("name", TINY)
 
 
@@ -35,7 +36,7 @@ def tiny(name):
     return build_network({"name": name, **TINY[name]}, 1, 2)
 
 
-def example(network, shape=(8, 32, 64)):
+def example(network, shape=(8, 64, 64)):
     return torch.randn(2, 1, *shape[-network.dimensions :])
 
 
@@ -145,7 +146,7 @@ def test_overfits_a_tiny_case(name):
     target = torch.zeros_like(image[:, 0], dtype=torch.long)
     target[0, ..., 4:20, 8:18] = target[1, ..., 14:30, 12:28] = 1
     optimiser = Muon(network, 0.02, 0, half=False)
-    for _ in range(40):
+    for _ in range(70):
         optimiser.zero_grad()
         outputs = network(image + target[:, None])
         sum(F.cross_entropy(logits, target) for logits in outputs).backward()
@@ -161,10 +162,24 @@ def test_onnx_matches_and_gives_the_weights_back(name, tmp_path):
     network(example(network))
     export_network(network, 1, tmp_path / "a.onnx")
     onnx.checker.check_model(tmp_path / "a.onnx")
-    image = example(network, (12, 96, 32))[:1]
+    image = example(network, (16, 192, 64))[:1]
     np.testing.assert_allclose(
         OnnxNetwork(tmp_path / "a.onnx")(image.numpy()), network(image)[0].detach(), atol=1e-3, rtol=1e-3
     )
     assert restore_network(restored, tmp_path / "a.onnx") == []
     for key, value in network.state_dict().items():
         assert not value.is_floating_point() or torch.equal(value, restored.state_dict()[key]), key
+
+
+def test_equal_tensors_keep_their_names_in_an_export(tmp_path):
+    network = tiny("lfsca-unet")  # All its batch norms still hold the same numbers.
+    export_network(network, 1, tmp_path / "a.onnx")
+    image = example(network)
+    np.testing.assert_allclose(OnnxNetwork(tmp_path / "a.onnx")(image.numpy()), network(image)[0].detach(), atol=1e-3)
+
+
+def test_cells_give_each_voxel_back_in_its_place():
+    volume = torch.randn(2, 1, 4, 6, 8)
+    cells = agv_net._to_cells(volume, 2)
+    assert torch.equal(cells[1, :, 1, 2, 3], volume[1, 0, 2:4, 4:6, 6:8].flatten())
+    assert torch.equal(agv_net._to_voxels(cells, 2), volume)

@@ -5,6 +5,7 @@ from typing import Literal
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from .attention import MatrixChannelAttention, PooledChannelAttention
 from .base import Network
@@ -16,12 +17,16 @@ HEIGHTS = (7, 6, 5, 4)
 
 @dataclass(frozen=True)
 class Settings:
-    """Each stage's output and inner width, finest first. With no dense skips and no attention this is U²-Net."""
+    """Each stage's output and inner width, finest first. With no dense skips and no attention this is U²-Net.
+
+    With a `cell` above one, the finest stage works on squares of that many pixels a side, each pixel being a channel.
+    """
 
     widths: tuple[int, int, int, int, int, int] = (64, 128, 256, 512, 512, 512)
     inner_widths: tuple[int, int, int, int, int, int] = (32, 32, 64, 128, 256, 256)
     dense_skips: bool = True
     attention: Literal["matrix", "pooled", "none"] = "matrix"
+    cell: Literal[1, 2, 4] = 1
 
 
 class ResidualU(nn.Module):
@@ -85,11 +90,10 @@ def _stage(inputs: int, outputs: int, level: int, settings: Settings) -> nn.Sequ
 class SeU2NetPlusPlus(Network):
     """The network of the multifidus fat paper, 2D."""
 
-    multiple = 32
-
     def __init__(self, inputs: int, outputs: int, settings: Settings) -> None:
         super().__init__()
-        widths = settings.widths
+        widths, inputs = settings.widths, inputs * settings.cell**2
+        self.cell, self.multiple = settings.cell, 32 * settings.cell
         decoded = [widths[max(level - 1, 0)] for level in range(5)]
         self.encoder = nn.ModuleList(_stage((inputs, *widths)[n], widths[n], n, settings) for n in range(6))
         self.decoder = nn.ModuleList(
@@ -99,10 +103,10 @@ class SeU2NetPlusPlus(Network):
         self.head = nn.Conv2d(6 * outputs, outputs, 1)
 
     def scores(self, image: Tensor) -> list[Tensor]:
-        *skips, deepest = encode(self.encoder, image)
+        *skips, deepest = encode(self.encoder, F.pixel_unshuffle(image, self.cell) if self.cell > 1 else image)
         features = [deepest]
         for stage in self.decoder:
             features.insert(0, stage(torch.cat([enlarge(features[0]), skips.pop()], 1)))
         sides = [enlarge(side(features[level]), 2**level) for level, side in enumerate(self.sides)]
         result = self.head(torch.cat(sides, 1))
-        return [result, *sides] if self.training else [result]
+        return [enlarge(logits, self.cell) for logits in ([result, *sides] if self.training else [result])]
