@@ -50,7 +50,11 @@ def _request(options: Namespace) -> "Request":
     from .run import Request
 
     model = load_model(options.start) if options.start else starting_model(options.recipe)
-    return Request(_table(options), _data(options), RunFolder(options.output), options.minutes, model)
+    run, table = RunFolder(options.output), _table(options)
+    # An update may change a shipped recipe; a run goes on with the one that it began with.
+    if options.recipe in recipe_names() and (state := run.state()) and state["recipe"]["name"] == table["name"]:
+        table = override(state["recipe"], options.set)
+    return Request(table, _data(options), run, options.minutes, model)
 
 
 def recipes(options: Namespace) -> None:

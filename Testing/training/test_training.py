@@ -136,6 +136,14 @@ def test_a_run_killed_midway_resumes_to_the_same_weights_without_imaging_librari
     )
 
 
+def test_a_run_resumes_with_its_own_recipe_after_the_shipped_one_changed(run, prepared, tmp_path):
+    shutil.copytree(run / "stages", tmp_path / "stages")
+    shutil.copy(run / "run.json", tmp_path)
+    succeeds("train", "custom", prepared, "-o", tmp_path)  # It began with a much smaller network than that recipe's.
+    assert load_model(tmp_path / "model").version == load_model(run / "model").version
+    assert "another recipe" in refusal("train", "custom", prepared, "-o", tmp_path, "--set", "stages.*.training.rate=1")
+
+
 def test_two_processes_train_together(recipe, lumbar_set, tmp_path):
     launcher = [
         sys.executable,
