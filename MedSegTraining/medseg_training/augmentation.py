@@ -30,7 +30,7 @@ def add_structures(
         image[index].lerp_(image[index - 1], (2 * pasted.sum(0)).clamp_(max=1))
         target[index] = torch.maximum(target[index] * (1 - pasted.sum(0)), pasted)
     for index in np.flatnonzero(random.random(len(image)) < change.masses):
-        radius, centre = 0.05 * 7.5 ** random.random(), random.uniform(0.3, 0.7, 3)
+        radius, centre = 0.05 * 16 ** random.random(), random.uniform(0.25, 0.75, 3)
         z, y, x = (
             torch.linspace(0, 1, size, device=image.device) - middle
             for size, middle in zip(image.shape[1:], centre, strict=True)
@@ -42,10 +42,10 @@ def add_structures(
         )
         tissue = 1 - (image[index].abs() * 2.5 - 1).clamp_(0, 1) * (image[index] < 0)  # Not the fat around the organ.
         tissue = tissue * (1 if room is None else room[index, 0])
-        if (inside := (depth + 0.5).clamp(0, 1) * tissue).sum() < 0.7 * (depth > 0).sum():
+        if (inside := (depth + 0.5).clamp(0, 1) * tissue).sum() < (0.7 - 0.4 * radius) * (depth > 0).sum():
             continue
         # Its rim fades into the organ, its texture is patchy, and no vessel crosses it.
-        shade = (depth / random.uniform(0.5, 0.5 + 14 * radius) + 0.15).clamp_(0, 1)
+        shade = (depth / random.uniform(0.5, min(0.5 + 14 * radius, 5)) + 0.15).clamp_(0, 1)
         shade *= 1 + random.uniform(0.1, 0.5) * field(12)
         image[index] -= inside * (image[index].sub(0.2).clamp_min_(0) + random.uniform(0.2, 0.6) * shade)
         target[index, 0] = torch.maximum(target[index, 0], inside)
@@ -97,7 +97,7 @@ def vary_intensity(
         rows, columns = (torch.linspace(-1, 1, size, device=image.device) for size in image.shape[2:])
         angle = random.uniform(0, np.pi, count)
         across = rows[:, None] * tensor(np.cos(angle)) + columns * tensor(np.sin(angle)) + tensor(either_way(1))
-        band = torch.exp(-((across / tensor(random.uniform(0.15, 0.7, count))) ** 2))
+        band = torch.exp(-((across / tensor(random.uniform(0.15, 0.5, count))) ** 2))
         streaks = 1 + 0.2 * torch.sin(across * tensor(random.uniform(15, 45, count)))
         image = torch.maximum(
             image - band * streaks * tensor(some(change.shadows) * random.uniform(0.15, 0.45, count)), low
