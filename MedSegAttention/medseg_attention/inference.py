@@ -2,8 +2,10 @@
 
 import functools
 import os
+import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -49,6 +51,7 @@ class OnnxNetwork:
         """`threads` share each call; None leaves their number to the runtime."""
         self._file, self._threads = file, threads
         self._session = self._open(gpu=True)
+        self._turn = threading.Lock()  # A GPU takes one call at a time: DirectML allows no more.
 
     def _open(self, *, gpu: bool) -> Any:
         try:
@@ -73,10 +76,12 @@ class OnnxNetwork:
 
     def __call__(self, batch: np.ndarray) -> np.ndarray:
         session = self._session  # Another thread may replace it meanwhile.
+        on_gpu = len(session.get_providers()) > 1
         try:
-            logits = session.run(None, {"image": batch})[0]
+            with self._turn if on_gpu else nullcontext():
+                logits = session.run(None, {"image": batch})[0]
         except Exception as error:
-            if len(session.get_providers()) == 1:
+            if not on_gpu:
                 raise self._damaged() from error
             self._session = self._open(gpu=False)
             return self(batch)

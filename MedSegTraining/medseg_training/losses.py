@@ -17,7 +17,7 @@ def probabilities(logits: Tensor, batch: Batch) -> Tensor:
 def loss(outputs: list[Tensor], batch: Batch, training: Training) -> Tensor:
     """Return the loss of a result and its side outputs. An unlabelled structure may be anywhere in the background."""
     total = _one(outputs[0], batch, training)
-    for side in outputs[1:] if training.side_outputs else ():
+    for side in outputs[1:]:
         total = total + training.side_outputs * _one(side, batch, training)
     return total
 

@@ -1,4 +1,5 @@
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
@@ -13,26 +14,27 @@ MODEL = load_model("liver")
 STAGE = MODEL.stages[1]
 
 
-def test_calls_that_fail_together_on_a_gpu_all_go_on_with_the_processor():
-    network, together, replaced = OnnxNetwork(MODEL.weights(STAGE)), threading.Barrier(2), threading.Event()
+def test_a_gpu_gets_one_call_at_a_time_and_failed_calls_go_on_with_the_processor():
+    network, both_started = OnnxNetwork(MODEL.weights(STAGE)), threading.Barrier(2, timeout=30)
     batch = np.zeros((1, STAGE.slices_in, 32, 32), np.float32)
-    expected = network(batch)
+    expected, running, overlaps = network(batch), [], []
+
+    def providers():
+        both_started.wait()
+        return ["GPU", "CPU"]
 
     def out_of_memory(*_):
-        if together.wait(10):
-            replaced.wait(10)
+        running.append(1)
+        time.sleep(0.05)
+        overlaps.append(len(running) > 1)
+        running.pop()
         raise RuntimeError
 
-    def call(_):
-        try:
-            return network(batch)
-        finally:
-            replaced.set()
-
-    network._session = SimpleNamespace(run=out_of_memory, get_providers=lambda: ["CUDA", "CPU"])
+    network._session = SimpleNamespace(run=out_of_memory, get_providers=providers)
     with ThreadPoolExecutor(2) as pool:
-        for logits in pool.map(call, range(2)):
+        for logits in pool.map(network, [batch, batch]):
             np.testing.assert_array_equal(logits, expected)
+    assert overlaps == [False, False]
 
 
 def test_cancelling_leaves_the_remaining_slices_alone():
