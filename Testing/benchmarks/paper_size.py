@@ -16,5 +16,5 @@ if __name__ == "__main__":
     recipe, scan = load_recipe("lfsca-unet-paper"), read_volume(sys.argv[1])
     (stage,) = recipe.model.stages
     network, image = stage_network(recipe, stage).eval(), network_input(scan, stage, stage_lattice(scan, stage))
-    with torch.inference_mode():
-        predict(lambda batch: network(torch.from_numpy(batch))[0].numpy(), stage, image[: int(sys.argv[2])])
+    network.requires_grad_(requires_grad=False)
+    predict(lambda batch: network(torch.from_numpy(batch))[0].numpy(), stage, image[: int(sys.argv[2])])
