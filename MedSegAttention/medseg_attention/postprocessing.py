@@ -61,7 +61,7 @@ def clean(probabilities: np.ndarray, cleanup: Cleanup, voxel_ml: float) -> np.nd
 
 def _round(mask: np.ndarray) -> Box:
     """Return the block that holds a mask and one voxel more on each side."""
-    return tuple(slice(max(side.start - 1, 0), side.stop + 1) for side in bounding_box(mask) or (slice(0, 0),) * 3)
+    return bounding_box(mask, rim=1) or (slice(0, 1),) * 3
 
 
 def classes(probabilities: np.ndarray, threshold: float) -> np.ndarray:

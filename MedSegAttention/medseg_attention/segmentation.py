@@ -129,13 +129,9 @@ class Segmentation:
         self, finding: Finding, maps: np.ndarray, least: float, array: np.ndarray
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield slabs of `array` where the maps add up to more than `least`, with the maps' values there."""
-        busy = bounding_box(maps.sum(axis=0) > least)
+        busy = bounding_box(maps.sum(axis=0) > least, rim=1)
         if busy is None:
             return
-        busy = tuple(
-            slice(max(side.start - 1, 0), min(side.stop + 1, size))
-            for side, size in zip(busy, maps.shape[1:], strict=True)
-        )
         maps, lattice = maps[(slice(None), *busy)], finding.lattice.crop(busy)
         orientation = Orientation.of(self.scan.grid)
         view, grid = orientation.view(array), orientation.grid(self.scan.grid)

@@ -147,11 +147,18 @@ def union(masks: Iterable[np.ndarray]) -> np.ndarray:
     return functools.reduce(np.logical_or, masks)
 
 
-def bounding_box(mask: np.ndarray) -> Box | None:
-    """Return the smallest block that holds every non-zero voxel of a 3D array, or None if there is none."""
+def bounding_box(mask: np.ndarray, rim: int = 0) -> Box | None:
+    """Return the smallest block that holds every non-zero voxel of a 3D array, or None if there is none.
+
+    Args:
+        rim: Add this many voxels on each side, as far as the array reaches.
+    """
     slices = np.flatnonzero(mask.any(axis=(1, 2)))
     if not slices.size:
         return None
     shadow = np.asarray(mask[slices[0] : slices[-1] + 1].any(axis=0))
     found = (slices, np.flatnonzero(shadow.any(axis=1)), np.flatnonzero(shadow.any(axis=0)))
-    return tuple(slice(int(indices[0]), int(indices[-1]) + 1) for indices in found)
+    return tuple(
+        slice(max(int(indices[0]) - rim, 0), min(int(indices[-1]) + 1 + rim, size))
+        for indices, size in zip(found, mask.shape, strict=True)
+    )

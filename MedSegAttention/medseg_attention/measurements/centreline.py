@@ -57,7 +57,7 @@ def _paths(mask: np.ndarray, grid: Grid) -> list[tuple[np.ndarray, float]]:
     paths = []
     for number in np.flatnonzero(np.bincount(numbered[coarse]) >= 8):
         piece = numbered == number
-        box = tuple(slice(side.start - 1, side.stop + 1) for side in bounding_box(piece) or ())
+        box = bounding_box(piece, rim=1) or ()
         voxels, depths = _axis(np.pad(piece[box], 1))
         # Each end starts on the rim of the tube's cut; it joins the axis where it is nearly as deep as the path ahead.
         near = int(_END_MM / _COARSE_MM)
