@@ -59,6 +59,37 @@ def test_damage_inside_compressed_data_is_refused(tmp_path, ending):
         read_volume(path)
 
 
+@pytest.mark.parametrize("ending", [".nii.gz", ".nrrd", ".nhdr", ".mha"])
+def test_one_flipped_bit_in_compressed_data_is_refused(tmp_path, ending):
+    random = np.random.default_rng(0)
+    sitk.WriteImage(
+        sitk.GetImageFromArray(random.integers(200, size=(12, 64, 64), dtype=np.int16)),
+        path := tmp_path / f"a{ending}",
+        True,
+    )
+    file = tmp_path / "a.raw.gz" if ending == ".nhdr" else path
+    whole = file.read_bytes()
+    for place in random.integers(1000, len(whole) - 20, 60):
+        file.write_bytes(whole[:place] + bytes([whole[place] ^ 4]) + whole[place + 1 :])
+        with pytest.raises(MedSegError, match="damaged"):
+            read_volume(path)
+
+
+@pytest.mark.parametrize(
+    ("fields", "before", "kind", "after"),
+    [
+        ("endian: big\n", b"", ">i2", b""),
+        ("endian: little\nline skip: 1\n", b"a remark\n", "<i2", b"\n"),
+        ("endian: little\r\n\r", b"", "<i2", b""),
+    ],
+)
+def test_a_sound_gzipped_nrrd_passes_its_checksum_however_it_is_laid_out(tmp_path, fields, before, kind, after):
+    voxels = np.arange(60, dtype=kind).reshape(3, 4, 5)
+    header = f"NRRD0004\ntype: short\ndimension: 3\nsizes: 5 4 3\nencoding: gzip\n{fields}\n"
+    (tmp_path / "a.nrrd").write_bytes(header.encode() + before + gzip.compress(voxels.tobytes()) + after)
+    np.testing.assert_array_equal(read_volume(tmp_path / "a.nrrd").voxels, voxels)
+
+
 def test_gzip_in_several_members_is_whole(tmp_path):
     data = save(small_ct(), tmp_path / "plain.nii").read_bytes()
     (tmp_path / "a.nii.gz").write_bytes(gzip.compress(data[:1000]) + gzip.compress(data[1000:]))

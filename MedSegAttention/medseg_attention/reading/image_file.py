@@ -39,6 +39,8 @@ def read_image(path: Path) -> sitk.Image:
             elif meta:
                 integrity.check_meta(path, meta, reader)
             image = reader.Execute()
+            if suffix not in _READERS:
+                integrity.check_nrrd(path, image)
     except (RuntimeError, EOFError, ValueError, TypeError, zlib.error, gzip.BadGzipFile) as error:
         raise MedSegError(
             f"{quoted(path.name)} is truncated, damaged or not a {suffix} file: copy or export it again."
