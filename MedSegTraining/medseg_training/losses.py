@@ -6,7 +6,8 @@ from torch import Tensor
 from .plan import Training
 from .sampling import Batch
 
-_AXES = (0, 2, 3, 4)
+_SPACE = (2, 3, 4)
+_SLIVER_VOXELS = 30  # A patch that holds this little of a structure counts half.
 
 
 def probabilities(logits: Tensor, batch: Batch) -> Tensor:
@@ -42,5 +43,14 @@ def _one(logits: Tensor, batch: Batch, training: Training) -> Tensor:
         cross_entropy = (entropy * batch.weight).sum() / batch.weight.sum().clamp_min(1)
         found = found * batch.weight
         overlap, target = found * target, target * batch.weight
-    dice = (2 * overlap.sum(_AXES) + 1) / (found.sum(_AXES) + target.sum(_AXES) + 1)
-    return training.cross_entropy * cross_entropy + training.dice * (1 - dice.mean())
+    common, true = overlap.sum(_SPACE), target.sum(_SPACE)
+    both = found.sum(_SPACE) + true
+    total = training.cross_entropy * cross_entropy + training.dice * _missed(common.sum(0), both.sum(0)).mean()
+    if training.patch_dice:
+        counts = true / (true + _SLIVER_VOXELS)
+        total = total + training.patch_dice * (counts * _missed(common, both)).sum() / counts.sum().clamp_min(1)
+    return total
+
+
+def _missed(common: Tensor, both: Tensor) -> Tensor:
+    return 1 - (2 * common + 1) / (both + 1)

@@ -15,6 +15,8 @@ class Training:
         tuning: The share of `rate` that is used when starting from a model's weights.
         schedule: "decay" warms up, holds, then falls linearly to zero.
         dice: The weight of the Dice loss; `cross_entropy` likewise.
+        patch_dice: The weight of a Dice loss taken in each patch that holds a structure. In `dice`, which is taken
+            over the batch, one large lesion drowns out the small ones.
         side_outputs: The weight of each side output's loss.
         foreground: The share of patches that are centred near a structure.
         focus: Further structures that half of those patches are centred near, as tumours are when learning the liver.
@@ -34,6 +36,7 @@ class Training:
     schedule: Literal["decay", "constant"] = "decay"
     dice: float = 1.0
     cross_entropy: float = 1.0
+    patch_dice: float = 0.0
     side_outputs: float = 1.0
     foreground: float = 0.5
     focus: tuple[str, ...] = ()

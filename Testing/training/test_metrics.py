@@ -76,6 +76,19 @@ def test_the_loss_agrees_with_monai():
     )
 
 
+def test_patch_dice_counts_a_missed_small_lesion_beside_a_large_one_and_passes_over_empty_patches():
+    labels = torch.zeros(3, 20, 20, 20, dtype=torch.long)
+    labels[0], labels[1, :3, :5, :6] = 1, 1
+    found = labels * torch.tensor([1, 0, 0])[:, None, None, None]
+    logits = 40.0 * torch.nn.functional.one_hot(found, 3).movedim(-1, 1)
+    plain, by_patch = (
+        loss([logits], batch(labels, [True, True]), Training(cross_entropy=0, patch_dice=weight)) for weight in (0, 1)
+    )
+    assert plain < 0.01
+    small, large = 90 / 120, 8000 / 8030
+    assert by_patch - plain == pytest.approx(90 / 91 * small / (small + large), abs=1e-4)
+
+
 def test_an_unlabelled_structure_is_not_punished_in_the_background():
     labels = torch.zeros(1, 1, 4, 4, dtype=torch.long)
     logits = torch.tensor([0.0, 0, 20]).reshape(1, 3, 1, 1, 1).expand(1, 3, 1, 4, 4)
