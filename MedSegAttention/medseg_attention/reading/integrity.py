@@ -35,7 +35,7 @@ def check_nifti(path: Path, reader: sitk.ImageFileReader) -> None:
 def check_nrrd(path: Path, image: sitk.Image) -> None:
     """Check the voxels that were read from a gzipped NRRD file against its checksum."""
     with path.open("rb") as file:
-        header = b"".join(takewhile(lambda line: line.strip(b"\r\n"), file))
+        header = b"".join(takewhile(lambda line: line not in (b"\n", b"\r\n"), file))
         data, start = path, file.tell()
     if detached := re.search(rb"(?im)^data ?file: *([^\r\n]*)", header):
         data, start = path.parent / os.fsdecode(detached[1]), 0
